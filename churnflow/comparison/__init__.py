@@ -1,0 +1,7 @@
+"""Two models' answers on the same rows: counts, metrics and intervals."""
+
+from churnflow.comparison.comparison import Comparison, compare
+from churnflow.comparison.estimates import Estimate
+from churnflow.comparison.objectives import Costs, Objective
+
+__all__ = ["Comparison", "Costs", "Estimate", "Objective", "compare"]

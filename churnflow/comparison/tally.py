@@ -1,0 +1,138 @@
+"""Rows that are alike, counted together. Every metric and interval is computed from these cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from churnflow.comparison.coding import Coded
+from churnflow.comparison.weighting import Weighting
+
+_MAX_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is known of each stratum as a whole, which a subset of the cells still needs.
+
+    `flips` and `champion_right` are set when the strata were evidently drawn by that property.
+    """
+
+    rows: np.ndarray
+    weight: np.ndarray
+    squares: np.ndarray
+    flips: np.ndarray | None
+    champion_right: np.ndarray | None
+    plain: bool
+
+
+@dataclass(frozen=True)
+class Tally:
+    """`columns` has "champion" and "candidate", and those of "labels", "baseline", "stratum", "group"
+    and "slice" that apply. `weight` and `squares` sum the rows' weights and their squares."""
+
+    columns: dict[str, np.ndarray]
+    rows: np.ndarray
+    weight: np.ndarray
+    squares: np.ndarray
+    design: Design
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return self.columns.get("stratum", np.zeros(len(self.rows), dtype=np.intp))
+
+    def right(self, role: str) -> np.ndarray:
+        return self[role] == self["labels"]
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(self.weight @ values) / self.total if self.total else np.nan
+
+    def count(self, mask: np.ndarray) -> int:
+        return int(self.rows @ mask)
+
+    def where(self, cells: np.ndarray) -> "Tally":
+        columns = {name: column[cells] for name, column in self.columns.items()}
+        return replace(
+            self,
+            columns=columns,
+            rows=self.rows[cells],
+            weight=self.weight[cells],
+            squares=self.squares[cells],
+        )
+
+    def split(self, name: str, size: int) -> list["Tally"]:
+        """One subset per value of a column."""
+        order = np.argsort(self[name], kind="stable")
+        edges = np.bincount(self[name], minlength=size).cumsum()[:-1]
+        return [self.where(cells) for cells in np.split(order, edges)]
+
+
+def tally(coded: Coded, weighting: Weighting, slice_codes: np.ndarray | None = None) -> Tally:
+    given = {role: answers.labels for role, answers in coded.answers.items()}
+    extra = {
+        "labels": coded.labels,
+        "stratum": weighting.strata,
+        "slice": slice_codes,
+        "group": weighting.groups,
+    }
+    columns = given | {name: values for name, values in extra.items() if values is not None}
+    sizes = [len(coded.classes) if name in (*given, "labels") else int(columns[name].max()) + 1 for name in columns]
+    weights, rows = weighting.weights, np.ones(len(given["champion"]), dtype=np.int8)
+    if np.prod(sizes, dtype=float) <= _MAX_CELLS:
+        keys = _keys(list(columns.values()), sizes, np.int32).astype(np.intp)
+        counts = np.bincount(keys if weights is None or weights.all() else keys[weights > 0])
+        cells = np.flatnonzero(counts)
+        rows = counts[cells]
+        sums = [rows * 1.0 if weights is None else np.bincount(keys, weights**power)[cells] for power in (1, 2)]
+        columns = dict(zip(columns, np.unravel_index(cells, sizes), strict=True))
+    elif weights is None and np.prod(sizes, dtype=float) < 2.0**62:
+        wide = np.prod(sizes, dtype=float) >= 2.0**31
+        cells, rows = np.unique(
+            _keys(list(columns.values()), sizes, np.int64 if wide else np.int32), return_counts=True
+        )
+        sums = [rows * 1.0] * 2
+        columns = dict(zip(columns, np.unravel_index(cells, sizes), strict=True))
+    else:
+        weights = rows * 1.0 if weights is None else weights
+        kept = weights > 0
+        columns = {name: column[kept] for name, column in columns.items()}
+        rows, sums = rows[kept].astype(np.int64), [weights[kept], weights[kept] ** 2]
+    plain = weighting.weights is None and weighting.groups is None
+    return Tally(columns, rows, sums[0], sums[1], _design(columns, rows, sums[0], sums[1], plain))
+
+
+def _keys(columns: Sequence[np.ndarray], sizes: Sequence[int], dtype: type) -> np.ndarray:
+    keys = columns[0].astype(dtype)
+    for column, size in zip(columns[1:], sizes[1:], strict=True):
+        keys *= size
+        keys += column
+    return keys
+
+
+def _design(
+    columns: dict[str, np.ndarray], rows: np.ndarray, weight: np.ndarray, squares: np.ndarray, plain: bool
+) -> Design:
+    strata = columns.get("stratum")
+    if strata is None:
+        return Design(rows.sum(keepdims=True), weight.sum(keepdims=True), squares.sum(keepdims=True), None, None, plain)
+    sizes = np.bincount(strata, rows)
+
+    def drawn_by(mask: np.ndarray) -> np.ndarray | None:
+        hits = np.bincount(strata, rows * mask)
+        separated = ((hits == 0) | (hits == sizes)).all() and mask.any() and not mask.all()
+        return hits > 0 if separated else None
+
+    flips = drawn_by(columns["champion"] != columns["candidate"])
+    right = drawn_by(columns["champion"] == columns["labels"]) if "labels" in columns else None
+    return Design(sizes, np.bincount(strata, weight), np.bincount(strata, squares), flips, right, plain)

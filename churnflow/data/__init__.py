@@ -1,0 +1,1 @@
+"""Reading rows, recognising them again, splitting them, and sampling them for labelling."""

@@ -1,0 +1,98 @@
+"""What kind of thing each column holds, and the encoder that follows from it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from churnflow.errors import InputError
+from churnflow.runtime.encoders import CategoryColumn, NumberColumn, TableEncoder, TextEncoder, words
+from churnflow.runtime.values import Features, as_keys, as_numbers, parse_numbers, select
+
+MAX_CATEGORIES = 100
+_SAMPLE_ROWS = 50_000
+_ID_NAME = re.compile(r"(?i:(.*[_ .])?(id|key|uuid|index|row|row_?number)|unnamed: \d+|column0+)|.*[a-z]I[dD]")
+_COMMA_NUMBER = r"-?\d{1,3}(?:[. ]?\d{3})*,\d+|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
+
+Kind = Literal["number", "category", "text", "id"]
+
+
+def kind_of(column: pd.Series) -> Kind:
+    if column.dtype.kind in "biufM":
+        counts_rows = column.dtype.kind in "iu" and _ID_NAME.fullmatch(str(column.name)) and column.is_unique
+        return "id" if counts_rows else "number"
+    if len(column) and isinstance(column.iloc[0], np.ndarray | list | dict):
+        raise InputError(f"Column {column.name!r} holds lists or records. Give each value a column of its own.")
+    codes, keys = as_keys(column)
+    values = pd.Series([key for key in keys if key], dtype=object)
+    numeric = ~np.isnan(parse_numbers(values.tolist()))
+    if numeric.all() and not values.str.fullmatch(r"0\d+").any():
+        return "number"
+    others = values[~numeric]
+    if len(values) > 20 and len(others) and others.str.fullmatch(_COMMA_NUMBER).all():
+        raise InputError(
+            f"Column {column.name!r} has numbers with commas, such as {others.iloc[0]!r}. If those are "
+            "decimal commas, pass --decimal ','. If they group thousands, export the file without them."
+        )
+    if len(values) > 50 and 0 < len(others) <= 0.02 * len(values):
+        raise InputError(f"Column {column.name!r} holds numbers, but also {others.iloc[0][:40]!r}. Mend or blank it.")
+    if len(values) > 20 and len(values) > 0.5 * (codes >= 0).sum():
+        return "text" if values.head(1000).str.count(" ").mean() >= 2 else "id"
+    return "category"
+
+
+def input_names(features: Features, names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(names) or tuple(map(str, range(int(np.prod(features.shape[1:])))))
+
+
+def fit_table(
+    features: Features, names: Sequence[str], *, squash: bool = True, previous: TableEncoder | None = None
+) -> TableEncoder:
+    """Number columns keep the scale of a `previous` encoder, so that its network's weights still fit."""
+    names = input_names(features, names)
+    earlier = {column.name: column for column in previous.columns} if previous else {}
+    columns: list[NumberColumn | CategoryColumn] = []
+    for name, column in zip(names, select(features, names), strict=True):
+        known = earlier.get(name)
+        kind = kind_of(column) if known is None else "number" if isinstance(known, NumberColumn) else "category"
+        if kind == "number":
+            columns.append(_fit_numbers(name, column, squash, known if isinstance(known, NumberColumn) else None))
+        elif kind == "category":
+            codes, keys = as_keys(column)
+            counts = pd.Series(np.bincount(codes % len(keys), minlength=len(keys))).groupby(keys).sum()
+            common = counts[counts > 1].nlargest(MAX_CATEGORIES).index
+            kept = known.categories if isinstance(known, CategoryColumn) else ()
+            columns.append(CategoryColumn(name, tuple(dict.fromkeys([*kept, *common]))[: 2 * MAX_CATEGORIES]))
+    encoder = TableEncoder(names, tuple(columns))
+    if not encoder.outputs:
+        raise InputError("No column holds numbers or categories that a table student could learn from.")
+    return encoder
+
+
+def _fit_numbers(name: str, column: pd.Series, squash: bool, known: NumberColumn | None) -> NumberColumn:
+    try:
+        numbers = as_numbers(column)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    missing = bool(np.isnan(numbers).any())
+    if known is not None and known.squash == squash:
+        return NumberColumn(name, known.center, known.scale, squash, missing or known.flag_missing)
+    finite = numbers[np.isfinite(numbers)]
+    if not len(finite) or finite.min() == finite.max():
+        return NumberColumn(name, float(finite[0]) if len(finite) else 0.0, 1.0, squash, missing)
+    if not squash:
+        return NumberColumn(name, float(finite.mean()), float(finite.std()), squash, missing)
+    low, median, high = np.quantile(finite[:: 1 + len(finite) // _SAMPLE_ROWS], [0.25, 0.5, 0.75])
+    return NumberColumn(name, float(median), float((high - low) / 1.35 or finite.std()), squash, missing)
+
+
+def fit_text(features: Features, name: str, size: int, length: int, previous: TextEncoder | None = None) -> TextEncoder:
+    """Words of a `previous` encoder keep their numbers."""
+    (texts,) = select(features, [name])
+    counts = Counter(word for text in texts for word in words(text))
+    common = sorted((word for word in counts if counts[word] > 1), key=lambda word: (-counts[word], word))
+    vocabulary = dict.fromkeys([*(previous.vocabulary if previous else ()), *common])
+    return TextEncoder(name, tuple(vocabulary)[:size], length)

@@ -1,0 +1,75 @@
+"""Hashes by which a row is recognised in another file.
+
+Stored models depend on these exact values: a change here needs a new format and a migration.
+"""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from churnflow.runtime.values import Features, as_keys, as_numbers, parse_numbers, select
+
+# Copies of one row stay together up to this many. Further ones count as rows of their own.
+COPIES_KEPT_TOGETHER = 32
+
+
+def mix(values: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values ^= values >> np.uint64(shift)
+        values *= np.uint64(factor)
+    return values ^ (values >> np.uint64(31))
+
+
+def _number_bits(numbers: np.ndarray) -> np.ndarray:
+    # Single precision, since a float32 column comes back from text as a slightly different float64.
+    with np.errstate(over="ignore"):
+        single = numbers.astype(np.float32) + np.float32(0)
+    return np.where(np.isnan(single), np.uint32(0x7FC00000), single.view(np.uint32)).astype(np.uint64)
+
+
+def _column_bits(column: pd.Series, exact: bool) -> np.ndarray:
+    if column.dtype.kind in "biufM" and not exact:
+        return _number_bits(as_numbers(column))
+    if len(column) and isinstance(column.iloc[0], np.ndarray | list | dict):
+        return _digests([np.asarray(value).astype(str) for value in column])
+    codes, keys = as_keys(column)
+    text = np.array(keys, dtype=object)
+    hashed = pd.util.hash_array(text, categorize=False)
+    if exact:
+        return hashed[codes]
+    numbers = parse_numbers(keys)
+    return np.where(np.isnan(numbers) & (text != ""), hashed, _number_bits(numbers))[codes]
+
+
+def _digests(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
+    digests = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in rows)
+    return np.frombuffer(digests, dtype="<u8").astype(np.uint64)
+
+
+def hash_columns(columns: Sequence[pd.Series], rows: int, *, exact: bool) -> np.ndarray:
+    """`exact` tells every distinct value apart, as ids need. Otherwise near-equal numbers agree."""
+    hashes = np.zeros(rows, dtype=np.uint64)
+    for column in columns:
+        hashes = mix(hashes ^ _column_bits(column, exact))
+    return hashes
+
+
+def hash_features(features: Features, names: Sequence[str]) -> np.ndarray:
+    if isinstance(features, np.ndarray) and features.ndim > 2:
+        return _digests([row.astype("<f4") for row in features] if features.dtype != np.uint8 else features)
+    names = names or [str(position) for position in range(features.shape[1])]
+    return hash_columns(select(features, names), len(features), exact=False)
+
+
+def spread_copies(hashes: np.ndarray, labels: pd.Series) -> np.ndarray:
+    """Give late copies of a much-repeated row hashes of their own.
+
+    Copies are numbered within their label, so the result does not depend on the order of rows.
+    """
+    labelled = mix(hashes ^ _column_bits(labels, exact=True))
+    copy = pd.Series(labelled).groupby(labelled, sort=False).cumcount().to_numpy().astype(np.uint64)
+    return np.where(copy < COPIES_KEPT_TOGETHER, hashes, mix(labelled + copy))

@@ -1,0 +1,145 @@
+"""Files in, a table out, with an array beside it for images and `.npz` files."""
+
+import glob
+import io
+import re
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from churnflow.errors import InputError
+from churnflow.settings import Settings
+
+ARRAY_TARGET = "y"
+_IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
+
+
+class Dialect(Settings):
+    """What a file cannot say about itself."""
+
+    encoding: str = "utf-8"
+    decimal: str = "."
+    separator: str | None = None
+    image_size: int | None = None
+
+
+def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]:
+    if not path.exists():
+        raise InputError(f"There is no file {str(path)!r}.")
+    endings = {ending.lower() for ending in path.suffixes[-2:]}
+    try:
+        if endings & {".parquet", ".pq"}:
+            table = pd.read_parquet(path)
+            return table.reset_index(drop=not any(table.index.names)), None
+        if path.is_dir():
+            return _read_images(path, dialect.image_size)
+        if ".npz" in endings:
+            return _read_arrays(path)
+        if endings & {".jsonl", ".ndjson", ".json"}:
+            exact = {"dtype": False, "convert_dates": False, "precise_float": True}
+            encoding = "utf-8-sig" if dialect.encoding == "utf-8" else dialect.encoding
+            return pd.read_json(path, lines=True, encoding=encoding, **exact), None
+        if ".xlsx" in endings:
+            return _below_title(pd.read_excel(path, header=None, dtype=object, na_filter=False)), None
+        return _read_delimited(path, dialect), None
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"{path.name} is not {dialect.encoding} text. Name its encoding, as in --encoding cp1252."
+        ) from error
+    except (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path.name}: {str(error).splitlines()[0]}") from error
+
+
+def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "rows.csv")
+        # pandas undoes any compression and encoding, and makes the line ends alike.
+        with pd.io.common.get_handle(path, "rb", compression="infer", is_text=False) as source:
+            text = io.TextIOWrapper(source.handle, encoding=dialect.encoding)
+            with plain.open("w", encoding="utf-8", newline="") as copy:
+                shutil.copyfileobj(text, copy)
+        table = _parse(plain, dialect)
+    if len(table.columns) == 1 and re.search(r"[,;\t|]", str(table.columns[0])):
+        raise InputError(
+            f"The rows of {path.name} do not all have the same number of fields. "
+            "Look for a cut-off line, a footer or an unquoted separator; --separator names the line."
+        )
+    # DuckDB names a blank header cell after its position.
+    blank = [re.fullmatch(f"column0*{position}", name) for position, name in enumerate(table)]
+    if len(blank) > 1 and all(blank[1:]):
+        return _below_title(table.astype(object).fillna(""), dialect)
+    return table
+
+
+def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
+    import duckdb
+
+    options = {"sep": dialect.separator} if dialect.separator else {}
+    try:
+        with duckdb.connect() as database:
+            table = database.read_csv(
+                glob.escape(str(path)),
+                header=True,
+                comment="",
+                quotechar='"',
+                decimal=dialect.decimal,
+                sample_size=-1,
+                auto_type_candidates=["BIGINT", "DOUBLE", "VARCHAR"],
+                **options,
+            ).df()
+    except duckdb.Error as error:
+        raise ValueError(" ".join(str(error).splitlines()[:3])) from error
+    table = table.dropna(how="all").reset_index(drop=True)
+    nullable = table.select_dtypes("Int64")
+    return table.astype({name: "float64" if nullable[name].hasnans else "int64" for name in nullable})
+
+
+def _below_title(cells: pd.DataFrame, dialect: Dialect | None = None) -> pd.DataFrame:
+    """The table in a sheet of cells. A spreadsheet pads its title, which then has one filled cell."""
+    filled = (cells != "").sum(axis=1).to_numpy()
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, "rows.csv")
+        cells.iloc[(filled > 1).argmax() :].to_csv(plain, sep="\t", header=False, index=False)
+        return _parse(plain, Dialect(separator="\t", decimal=dialect.decimal if dialect else "."))
+
+
+def _read_arrays(path: Path) -> tuple[pd.DataFrame, np.ndarray | None]:
+    with np.load(path, allow_pickle=False) as arrays:
+        if "x" not in arrays:
+            raise InputError(f"{path.name} must hold arrays named 'x' and 'y', but has {arrays.files}.")
+        return from_arrays(**arrays)
+
+
+def from_arrays(x: np.ndarray, **columns: np.ndarray) -> tuple[pd.DataFrame, np.ndarray | None]:
+    for name, column in columns.items():
+        if name == ARRAY_TARGET and (len(column) != len(x) or np.size(column) != len(x)):
+            raise InputError(f"There are {len(x):,} rows of x, but y has the shape {np.shape(column)}.")
+    fitting = {name: np.ravel(column) for name, column in columns.items() if np.size(column) == len(x)}
+    table = pd.DataFrame(fitting, index=range(len(x)))
+    return (table.assign(x=x), None) if x.ndim == 1 else (table, x)
+
+
+def _read_images(folder: Path, size: int | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """One subfolder per class."""
+    from PIL import Image, ImageOps
+
+    files = [file for file in sorted(folder.glob("*/**/*")) if file.suffix.lower() in _IMAGE_ENDINGS]
+    names = [file.relative_to(folder) for file in files]
+    names = [name for name in names if not any(part.startswith(".") for part in name.parts)]
+    if not names:
+        raise InputError(f"{folder} has no images. An image folder has one subfolder per class.")
+    images: list[np.ndarray] = []
+    for name in names:
+        with Image.open(folder / name) as opened:
+            image = ImageOps.exif_transpose(opened).convert("RGB")
+        images.append(np.asarray(ImageOps.fit(image, (size, size)) if size else image))
+        if images[-1].shape != images[0].shape:
+            raise InputError(f"{name} and {names[0]} differ in size. Give one for all with --image-size.")
+    table = pd.DataFrame({ARRAY_TARGET: [name.parts[0] for name in names], "file": list(map(str, names))})
+    return table, np.stack(images)

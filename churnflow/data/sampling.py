@@ -1,0 +1,88 @@
+"""Drawing the rows of a production log that are worth labelling, and the file that carries them."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from churnflow.data.dataset import Dataset
+from churnflow.errors import InputError
+
+FORMAT = 1
+# The format's number is part of a column's name, where a spreadsheet cannot lose it.
+STRATUM = f"churnflow_stratum_v{FORMAT}"
+SHARE = "churnflow_share"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def allocate(available: np.ndarray, wanted: np.ndarray, size: int) -> np.ndarray:
+    """Rows per stratum in proportion to `wanted`. What a small stratum cannot supply goes to the rest."""
+    counts = np.minimum(available, 1)
+    while (left := min(size, available.sum()) - counts.sum()) > 0:
+        open_ = np.where(counts < available, wanted, 0)
+        extra = np.diff(np.round(left * open_.cumsum() / open_.sum()), prepend=0).astype(int)
+        counts = np.minimum(available, counts + extra)
+    return counts
+
+
+def draw(table: pd.DataFrame, strata: pd.Series, wanted: dict[str, float], size: int, seed: int) -> pd.DataFrame:
+    """A shuffled sample with two more columns: each row's stratum, and that stratum's share of the log."""
+    members = strata.groupby(strata.to_numpy(), sort=True).indices
+    if size < len(members):
+        raise InputError(f"The size must be at least {len(members)}, the number of strata, got {size}.")
+    available = np.array([len(rows) for rows in members.values()])
+    counts = allocate(available, np.array([wanted.get(name, 1.0) for name in members]), size)
+    random = np.random.default_rng(seed)
+    drawn = [random.choice(rows, count, replace=False) for rows, count in zip(members.values(), counts, strict=True)]
+    rows = random.permutation(np.concatenate(drawn))
+    names = strata.iloc[rows].to_numpy()
+    shares = {name: len(rows) / len(table) for name, rows in members.items()}
+    return table.iloc[rows].assign(**{STRATUM: names, SHARE: [shares[name] for name in names]})
+
+
+def carried_design(data: Dataset) -> dict[str, float] | None:
+    """The shares that a sample file carries, or None for any other file."""
+    marks = [name for name in data.table if name.casefold().startswith("churnflow_stratum_v")]
+    if not marks:
+        return None
+    if not data.has([STRATUM]):
+        raise InputError(f"{data.name} was sampled by a newer churnflow. Upgrade it.")
+    shares = pd.to_numeric(data.column(SHARE), errors="coerce").groupby(data.column(STRATUM).to_numpy())
+    if (shares.nunique(dropna=False) > 1).any() or abs(shares.first().sum() - 1) > 1e-6:
+        raise InputError(
+            f"The shares in {data.name} add up to {shares.first().sum():.6g}, or differ within a stratum. "
+            f"Keep some rows of every stratum, and leave the column {SHARE!r} as it was drawn."
+        )
+    return shares.first().to_dict()
+
+
+def write(table: pd.DataFrame, path: Path) -> None:
+    """Parquet and JSON Lines keep every cell. In CSV and TSV, text that a spreadsheet would run is quoted."""
+    endings = set(path.suffixes)
+    try:
+        if ".parquet" in endings:
+            table.to_parquet(path, index=False)
+        elif ".jsonl" in endings:
+            table.to_json(path, orient="records", lines=True, double_precision=15, date_format="iso")
+        elif endings & {".csv", ".tsv"}:
+            safe = table.map(_inert).rename(columns=_inert)
+            safe.to_csv(path, sep="\t" if ".tsv" in endings else ",", index=False)
+        else:
+            raise InputError(f"The output file must end in .parquet, .csv, .tsv or .jsonl, got {path.name!r}.")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error}") from error
+
+
+def _inert(cell: object) -> object:
+    runs = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and any(char in cell for char in "=(|!")
+    return f"'{cell}" if runs else cell
+
+
+def unquote(table: pd.DataFrame) -> pd.DataFrame:
+    """Undo what `write` did for spreadsheets, so that models see the cells of the log."""
+
+    def plain(cell: object) -> object:
+        return cell[1:] if isinstance(cell, str) and _inert(cell[1:]) == cell != cell[1:] else cell
+
+    text = {name: table[name].map(plain) for name in table if table[name].dtype.kind == "O"}
+    return table.assign(**text).rename(columns=plain)

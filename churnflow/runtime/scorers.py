@@ -1,0 +1,120 @@
+"""Trained networks and estimators, held as plain data: encoded rows in, class probabilities out."""
+
+import io
+import pickle
+import tempfile
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from .answers import softmax
+
+Weights = dict[str, np.ndarray]
+
+
+class Scorer(Protocol):
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """The modules that a serving host must have."""
+
+    def probabilities(self, encoded: Any) -> np.ndarray: ...
+
+
+class Loaded:
+    """For nodes that cache live objects beside their fields: only the fields travel."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in type(self).__annotations__}
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A ReLU network. NumPy runs it, so a serving host needs no torch."""
+
+    weights: Weights
+    libraries = ()
+
+    def probabilities(self, encoded: np.ndarray) -> np.ndarray:
+        values = encoded
+        for layer in range(len(self.weights) // 2):
+            values = np.maximum(values, 0) if layer else values
+            values = values @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"]
+        return softmax(values)
+
+
+@dataclass(frozen=True, eq=False)
+class TorchProgram(Loaded):
+    """A `torch.export` program and its weights. It runs on the CPU, wherever it was trained."""
+
+    program: bytes
+    weights: Weights
+    architecture: str
+    libraries = ("torch",)
+
+    def build(self, device: str = "cpu") -> Any:
+        import torch
+        from torch.export.passes import move_to_device_pass
+
+        with warnings.catch_warnings(action="ignore"):
+            module = move_to_device_pass(torch.export.load(io.BytesIO(self.program)), device).module()
+        module.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
+        return module
+
+    @cached_property
+    def module(self) -> Any:
+        return self.build()
+
+    def probabilities(self, encoded: np.ndarray) -> np.ndarray:
+        import torch
+
+        with torch.no_grad():
+            batches = [self.module(batch) for batch in torch.tensor(encoded).split(256)]
+        return softmax(torch.cat(batches).numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator(Loaded):
+    """A pickled classifier in the style of scikit-learn. `order` lists its column for each class."""
+
+    pickled: bytes
+    libraries: tuple[str, ...]
+    order: tuple[int, ...]
+
+    @cached_property
+    def estimator(self) -> Any:
+        return pickle.loads(self.pickled)
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            if hasattr(self.estimator, "predict_proba"):
+                return np.asarray(self.estimator.predict_proba(encoded))[:, self.order]
+            labels = np.asarray(self.estimator.predict(encoded))
+            return (labels[:, None] == self.estimator.classes_[list(self.order)]).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class KerasModel(Loaded):
+    """A `.keras` file. One output column is the second of two classes."""
+
+    saved: bytes
+    gives_logits: bool
+    libraries = ("keras", "tensorflow")
+
+    @cached_property
+    def network(self) -> Any:
+        import keras
+
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.keras")
+            path.write_bytes(self.saved)
+            return keras.saving.load_model(path, compile=False)
+
+    def probabilities(self, encoded: Any) -> np.ndarray:
+        values = self.network.predict(np.asarray(encoded), batch_size=1024, verbose=0)
+        if values.shape[1] == 1:
+            values = np.hstack([np.zeros_like(values) if self.gives_logits else 1 - values, values])
+        return softmax(values) if self.gives_logits else values

@@ -1,0 +1,94 @@
+"""One meaning for a value, whichever file format or number type it arrived in."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Features = pd.DataFrame | np.ndarray
+
+# pandas reads most of these as missing and other readers keep them, so a feature treats both alike.
+MISSING_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def key_of(value: object) -> str:
+    """The text by which values are matched: 1, 1.0, "1" and True agree, while "007" stays itself."""
+    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    return _TRUTH.get(text.lower(), text)
+
+
+def positions(values: Iterable[object], among: Iterable[object]) -> np.ndarray:
+    """Where each value stands among the others, or -1."""
+    index = {key_of(value): position for position, value in enumerate(among)}
+    return np.array([index.get(key_of(value), -1) for value in values], dtype=np.intp)
+
+
+def as_keys(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """A code per row and the key of each code. Missing values have the key "" and come last."""
+    codes, values = pd.factorize(column)
+    keys = [key_of(value) for value in values.tolist()]
+    return codes, [*("" if key.lower() in MISSING_WORDS else key for key in keys), ""]
+
+
+def parse_numbers(keys: Sequence[str]) -> np.ndarray:
+    """Numbers from text, ISO dates as seconds since 1970, and NaN for anything else."""
+    text = pd.Series(keys, dtype=object)
+    numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=np.float64, copy=True)
+    dates = text[np.isnan(numbers)]
+    dates = dates[dates.str.match(r"\d{4}-\d\d-\d\d")]
+    if len(dates):
+        numbers[dates.index] = _seconds(pd.to_datetime(dates, errors="coerce", format="ISO8601", utc=True))
+    return numbers
+
+
+def _seconds(times: pd.Series) -> np.ndarray:
+    return (pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """The column as floats with NaN for missing values. Other text is a ValueError."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.dtype.kind == "M":
+        return _seconds(column)
+    codes, keys = as_keys(column)
+    numbers = parse_numbers(keys)
+    for position in np.flatnonzero(np.isnan(numbers)):
+        if keys[position]:
+            raise ValueError(
+                f"Column {column.name!r} should hold numbers or ISO dates, but has {keys[position][:40]!r}."
+            )
+    return numbers[codes]
+
+
+def find_column(table: pd.DataFrame, name: object) -> Any:
+    """The table's label for a column, forgiving letter case and outer spaces. None if it has none."""
+    if name in table.columns:
+        return name
+    wanted = str(name).strip().casefold()
+    found = [label for label in table.columns if str(label).strip().casefold() == wanted]
+    return found[0] if len(found) == 1 else None
+
+
+def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
+    """The named columns of a table, or the columns of a plain matrix in order."""
+    if not isinstance(features, pd.DataFrame | dict):
+        matrix = np.asarray(features, dtype=object if isinstance(features, list) else None)
+        features = pd.DataFrame(matrix.reshape(len(matrix), -1))
+    table = pd.DataFrame(features)
+    if list(table.columns) == list(range(len(names))):
+        return [table[position] for position in table.columns]
+    labels = [find_column(table, name) for name in names]
+    if missing := [name for name, label in zip(names, labels, strict=True) if label is None]:
+        raise ValueError(f"The data lacks columns that the model takes: {', '.join(map(repr, missing[:8]))}.")
+    return [table[label] for label in labels]
+
+
+def take(features: Features, rows: np.ndarray | slice) -> Features:
+    return features.iloc[rows] if isinstance(features, pd.DataFrame) else features[rows]
