@@ -1,0 +1,33 @@
+"""What churnflow writes into a model's metadata, for the next retrain to read."""
+
+from typing import Any, Self
+
+from churnflow.data.splitting import SplitRecipe
+from churnflow.errors import InputError
+from churnflow.settings import Settings
+
+FORMAT = 1
+KEY = "churnflow"
+
+
+class Card(Settings):
+    """`student` is the recipe that `--student auto` follows, and `generation` counts the retrains."""
+
+    format: int = FORMAT
+    classes: tuple[Any, ...]
+    output: str | None = None
+    threshold: float | None = None
+    split: SplitRecipe
+    inputs: tuple[str, ...]
+    student: dict[str, Any]
+    generation: int = 0
+    pyfunc_only: bool = False
+
+    @classmethod
+    def read(cls, mlmodel: Any) -> Self | None:
+        content = (getattr(mlmodel, "metadata", None) or {}).get(KEY)
+        if content is None:
+            return None
+        if content["format"] > FORMAT:
+            raise InputError("The model was written by a newer churnflow. Upgrade it.")
+        return cls(**content)

@@ -1,0 +1,222 @@
+"""Working out what a model from elsewhere takes, and what its output means."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from churnflow.data.dataset import Dataset, classes_of
+from churnflow.errors import InputError, listing
+from churnflow.runtime.encoders import Inputs
+from churnflow.runtime.forms import Form, tabulate
+from churnflow.runtime.outside import Reader
+from churnflow.runtime.values import key_of, positions
+from churnflow.settings import Settings
+
+Output = Literal["labels", "probabilities", "logits"]
+Threshold = Annotated[float, Field(ge=0, le=1)]
+
+_COLUMN_TYPES = {
+    "boolean": "bool", "integer": "int32", "long": "int64", "float": "float32", "double": "float64",
+    "string": "string", "datetime": "datetime64[ns]",
+}  # fmt: skip
+
+
+class Reading(Settings):
+    """What the user declares about a model. `threshold` is on the score of the `positive` class."""
+
+    classes: tuple[Any, ...] | None = None
+    output: Output | None = None
+    threshold: Threshold | None = None
+    positive: Any = None
+
+
+def raw_model(pyfunc: Any) -> Any:
+    try:
+        return pyfunc.get_raw_model()
+    except (AttributeError, NotImplementedError):
+        return None
+
+
+def _library(raw: Any) -> str:
+    return type(raw).__module__.partition(".")[0]
+
+
+def _trained_columns(raw: Any) -> tuple[list[str], set[str] | None]:
+    """The names that the model recorded, and which of them were categories; None for all text."""
+    final = raw.steps[0][1] if hasattr(raw, "steps") else raw
+    if _library(final) == "lightgbm":
+        booster = getattr(final, "booster_", final)
+        names = [] if booster.feature_name()[0] == "Column_0" else booster.feature_name()
+        return names, None if booster.pandas_categorical else set()
+    if _library(final) == "xgboost":
+        booster = final.get_booster() if hasattr(final, "get_booster") else final
+        names = booster.feature_names or []
+        return names, {name for name, kind in zip(names, booster.feature_types or [], strict=False) if kind == "c"}
+    return list(getattr(raw, "feature_names_in_", [])), set()
+
+
+def find_inputs(pyfunc: Any, data: Dataset) -> Inputs:
+    metadata, raw = getattr(pyfunc, "metadata", None), raw_model(pyfunc)
+    schema = metadata.get_input_schema() if metadata else None
+    names, categories = _trained_columns(raw)
+    # LightGBM writes spaces in a name as underscores.
+    spelt = {name.replace(" ", "_"): name for name in data.feature_names} if _library(raw) == "lightgbm" else {}
+    columns = tuple(spelt.get(name, name) for name in names) or data.feature_names
+    if schema is not None and schema.is_tensor_spec():
+        if len(schema.inputs) > 1:
+            raise InputError("The model takes several tensors. Wrap it in a PythonModel that takes one table.")
+        shape = tuple(schema.inputs[0].shape[1:])
+        inputs = Inputs(columns, (None,) * len(columns), str(schema.inputs[0].type), () if -1 in shape else shape)
+        if columns and len(shape) == 1 and shape[0] not in (-1, len(columns)) and len(columns) > 1:
+            raise InputError(
+                f"The model takes {shape[0]} unnamed values per row, but {data.name} has {len(columns)} feature "
+                f"columns: {listing(columns)}. Leave just the model's inputs in it, in their order."
+            )
+        return inputs
+    if schema is not None:
+        specs = [spec for spec in schema.inputs if spec.required or data.has([spec.name])]
+        if schema.has_input_names() and data.array is None:
+            columns = tuple(str(spec.name) for spec in specs)
+        elif len(specs) != len(columns):
+            columns = tuple(map(str, range(len(specs)))) if data.array is not None else _text_column(data, len(specs))
+        return Inputs(columns, tuple(_COLUMN_TYPES.get(getattr(spec.type, "name", "")) for spec in specs))
+    if _library(raw) in ("torch", "keras") or "pytorch" in getattr(metadata, "flavors", ()):
+        return Inputs(columns, (None,) * len(columns), "float32")
+    if _library(raw) == "transformers":
+        return Inputs(_text_column(data, 1), ("string",))
+    if not names and len(columns) == 1 and hasattr(raw, "steps") and data.column(columns[0]).dtype.kind == "O":
+        return Inputs(columns, ("string",), "object", ())
+    if categories is None:
+        categories = {name for name in columns if data.has([name]) and data.column(name).dtype.kind == "O"}
+    return Inputs(columns, tuple("category" if name in categories else None for name in columns))
+
+
+def _text_column(data: Dataset, count: int) -> tuple[str, ...]:
+    text = tuple(name for name in data.feature_names if data.column(name).dtype.kind == "O")
+    if len(text) != count:
+        raise InputError(
+            f"The model takes {count} unnamed columns, but {data.name} has these: {listing(data.feature_names)}. "
+            "Leave just the model's inputs in it, in their order."
+        )
+    return text
+
+
+def find_reader(pyfunc: Any, inputs: Inputs, output: Any, data: Dataset, reading: Reading) -> Reader:
+    """`output` is what `predict` gave for some of the data's rows."""
+    raw, table = raw_model(pyfunc), tabulate(output)
+    own, scores = _own_classes(raw)
+    known = classes_of(data.labels) if data.target else ()
+    fields = _fields(table, raw, reading, reading.classes or own or known)
+    width = sum(field.startswith(("probability", "logit")) for field in fields)
+    width = 2 if width == 1 or "margin" in fields else width
+    classes = reading.classes or own
+    if not classes and width:
+        classes = _classes_of_scores(table, fields, width, known)
+    if max(width, len(own)) not in (0, len(classes)):
+        raise InputError(f"The model has {max(width, len(own))} classes, but these are named: {listing(classes)}.")
+    if "label" in fields and reading.classes:
+        served = own or pd.unique(table.iloc[:, fields.index("label")])
+        if (positions(served, classes) >= 0).all():
+            classes = own or classes
+        elif (positions(served, range(len(classes))) >= 0).all():
+            fields = tuple("index" if field == "label" else field for field in fields)
+        else:
+            raise InputError(f"The model answers {listing(served)}, but the classes named are {listing(classes)}.")
+    reader = Reader(inputs, _form(output, table, fields), tuple(classes), None if width else scores)
+    if reading.threshold is None:
+        return reader
+    if len(classes) != 2 or not (width or scores):
+        raise InputError("A threshold needs a model with two classes that gives scores.")
+    first_is_positive = key_of(reading.positive if reading.positive is not None else max(classes)) == key_of(classes[0])
+    return replace(
+        reader, threshold=1 - reading.threshold if first_is_positive else reading.threshold, rethreshold=True
+    )
+
+
+def _own_classes(raw: Any) -> tuple[tuple[Any, ...], str | None]:
+    """The classes that the model knows of itself, and where its probabilities are."""
+    if _library(raw) == "transformers":
+        return tuple(label for _, label in sorted(raw.model.config.id2label.items())), "pipeline"
+    if hasattr(raw, "classes_"):
+        return tuple(np.asarray(raw.classes_).tolist()), "predict_proba" if hasattr(raw, "predict_proba") else None
+    if _library(raw) == "xgboost" and '"multi:softmax"' in (config := raw.save_config()):
+        return tuple(range(int(json.loads(config)["learner"]["learner_model_param"]["num_class"]))), "margins"
+    return (), None
+
+
+def _fields(table: pd.DataFrame, raw: Any, reading: Reading, classes: Sequence[Any]) -> tuple[str, ...]:
+    numeric = [column.dtype.kind == "f" for _, column in table.items()]
+    values = table.loc[:, numeric].to_numpy(dtype=np.float64)
+    in_range = bool(((values >= 0) & (values <= 1)).all())
+    if len(numeric) == 1:
+        whole = not (np.nan_to_num(values) % 1).any()
+        gives_scores = _library(raw) in ("lightgbm", "xgboost") and not _own_classes(raw)[0]
+        named = numeric[0] and len(classes) and (positions(pd.unique(values[:, 0]), classes) >= 0).all()
+        if reading.output == "labels" or (reading.output is None and (whole or named) and not gives_scores):
+            return ("label",)
+        if reading.output == "logits":
+            return ("margin",)
+        if not in_range:
+            raise InputError(
+                f"The model gives one number per row, from {values.min():.3g} to {values.max():.3g}, so it is no "
+                "probability. If it is a logit, declare the model's output as 'logits'."
+            )
+        return ("probability:1",)
+    if all(numeric):
+        sums_to_one = in_range and np.allclose(values.sum(axis=1), 1, atol=1e-2)
+        logged = (values <= 0).all() and np.allclose(np.exp(values).sum(axis=1), 1, atol=1e-2)
+        if reading.output is None and in_range and not sums_to_one:
+            raise InputError(
+                "The model's scores lie between 0 and 1 but do not add up to 1. "
+                "Declare its output as 'probabilities' or 'logits'."
+            )
+        kind = "logit" if reading.output == "logits" or logged or not in_range else "probability"
+        if kind == "logit" and reading.output == "probabilities":
+            raise InputError("The model's output is declared as probabilities, but is not between 0 and 1.")
+        return tuple(f"{kind}:{position}" for position in range(len(numeric)))
+    if numeric.count(False) == 1 and in_range:
+        return _label_with_scores(table, numeric, raw, classes)
+    raise InputError(f"Cannot tell which of the model's output columns is the label: {listing(table.columns)}.")
+
+
+def _label_with_scores(table: pd.DataFrame, numeric: list[bool], raw: Any, classes: Sequence[Any]) -> tuple[str, ...]:
+    order = iter(range(len(numeric)))
+    if numeric.count(True) > 1:
+        return tuple(f"probability:{next(order)}" if is_score else "label" for is_score in numeric)
+    # One score is the positive class's if it sorts the labels, and otherwise that of each label.
+    labels, score = table.iloc[:, numeric.index(False)], table.iloc[:, numeric.index(True)]
+    second = positions(labels, classes) == 1
+    sorts = len(classes) == 2 and score[~second].max() < min(score[second].min(), 0.5 + second.any())
+    sorts = sorts or (len(classes) == 2 and not second.any() and score.max() < 0.5)
+    field = "probability:1" if sorts and _library(raw) != "transformers" else "top_score"
+    return tuple(field if is_score else "label" for is_score in numeric)
+
+
+def _classes_of_scores(table: pd.DataFrame, fields: Sequence[str], width: int, known: Sequence[Any]) -> tuple[Any, ...]:
+    names = [name for name, field in zip(table.columns, fields, strict=True) if field != "label"]
+    if len(names) == width and names != list(range(width)) and (positions(known, names) >= 0).all():
+        return tuple(known[at] if at >= 0 else name for name, at in zip(names, positions(names, known), strict=True))
+    if "label" in fields and len(known) == width:
+        return tuple(known)
+    if (positions(known, range(width)) >= 0).all():
+        return tuple(range(width))
+    raise InputError(
+        f"The model gives scores for {width} classes but does not name them, and the labels are {listing(known)}. "
+        "Declare its classes in the order of its scores, as in --classes no,yes."
+    )
+
+
+def _form(output: Any, table: pd.DataFrame, fields: tuple[str, ...]) -> Form:
+    types = tuple(str(column.dtype) if column.dtype.kind in "biuf" else "object" for _, column in table.items())
+    if isinstance(output, pd.Series):
+        return Form(fields, "series", (output.name,), types)
+    if isinstance(output, pd.DataFrame | dict):
+        return Form(fields, "table", tuple(table.columns), types)
+    if isinstance(output, list):
+        return Form(fields, "records" if isinstance(output[0], dict) else "list", tuple(table.columns), types)
+    return Form(fields, "matrix" if np.ndim(output) == 2 else "vector", (), types)

@@ -1,0 +1,29 @@
+"""Users' own models, named as `module:factory`."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from churnflow.errors import InputError
+
+
+def find(path: str) -> Callable[..., Any]:
+    module, _, name = path.partition(":")
+    # A command's own folder is not on the path as a script's is.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"The student {path!r} cannot be imported: {error}.") from error
+
+
+def build(path: str, shape: tuple[int, ...], classes: int) -> Any:
+    """Call the factory with the shape of one encoded row and the number of classes, if it asks for them."""
+    factory = find(path)
+    parameters = inspect.signature(factory).parameters.values()
+    asks = any(item.default is item.empty and item.kind is item.POSITIONAL_OR_KEYWORD for item in parameters)
+    return factory(shape, classes) if asks else factory()

@@ -1,0 +1,1 @@
+"""TensorFlow students, through Keras."""

@@ -1,0 +1,1 @@
+"""scikit-learn, LightGBM and XGBoost students."""

@@ -1,0 +1,1 @@
+"""PyTorch students. Only the recipes are imported outside a trial, and they load no torch."""

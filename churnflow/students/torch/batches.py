@@ -1,0 +1,96 @@
+"""The batches that a cohort shares."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from churnflow.methods import Lesson
+from churnflow.runtime.answers import log
+from churnflow.runtime.scorers import TorchProgram
+from churnflow.students.base import Cohort
+from churnflow.students.torch.architectures import channels_first
+from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.step import Batch
+
+
+def pack(lessons: Sequence[Lesson], teacher: np.ndarray) -> tuple[Tensor, Tensor]:
+    """The lessons and the champion's centred logits, as `Batch` holds them."""
+    packed = np.empty((len(teacher), len(lessons), teacher.shape[1] + 2), dtype=np.float32)
+    for student, lesson in enumerate(lessons):
+        packed[:, student, :-2] = lesson.targets * np.reshape(lesson.weights, (-1, 1))
+        packed[:, student, -2], packed[:, student, -1] = lesson.weights, lesson.logit_weights
+    return torch.from_numpy(packed), _centred(torch.tensor(log(teacher), dtype=torch.float32))
+
+
+def _centred(logits: Tensor) -> Tensor:
+    return logits - logits.mean(dim=1, keepdim=True)
+
+
+class Batches:
+    """Every batch is full: the last of an epoch wraps around. Rows stay on the GPU when they fit."""
+
+    def __init__(self, recipe: TorchStudent, cohort: Cohort) -> None:
+        self.cohort, self.augments = cohort, recipe.augment and cohort.x.ndim > 2
+        self.size = min(recipe.batch_size, len(cohort.x))
+        self.per_epoch = -(-len(cohort.x) // self.size)
+        lessons = [pupil.lesson for pupil in cohort.pupils]
+        packed, teacher = pack(lessons, cohort.teacher)
+        fits = cohort.device != "cpu" and 3 * (cohort.x.nbytes + 2 * packed.nbytes) < torch.cuda.mem_get_info()[0]
+        self.home = cohort.device if fits else "cpu"
+        # Ray's shared arrays are read-only, and nothing here writes to them.
+        with warnings.catch_warnings(action="ignore"):
+            self.x = torch.from_numpy(np.ascontiguousarray(cohort.x)).to(self.home)
+        self.packed, self.teacher = packed.to(self.home), teacher.to(self.home)
+        self.pulls = any(np.any(lesson.logit_weights) for lesson in lessons)
+        follows = self.pulls or any(np.any(lesson.teacher_share) for lesson in lessons)
+        self.champion = None
+        if self.augments and follows and isinstance(cohort.champion, TorchProgram):
+            self.champion = cohort.champion.build(cohort.device)
+            shares = [np.broadcast_to(lesson.teacher_share * lesson.weights, len(cohort.x)) for lesson in lessons]
+            self.all_shares = torch.tensor(np.stack(shares, axis=1), dtype=torch.float32, device=self.home)
+
+    def serve(self, live: list[int]) -> None:
+        self.lessons = self.packed if len(live) == self.packed.shape[1] else self.packed[:, live]
+        if self.champion is not None:
+            self.shares = self.all_shares[:, live]
+
+    def epoch(self, number: int) -> Iterator[Batch]:
+        random, device = np.random.default_rng([self.cohort.seed, number]), self.cohort.device
+        order = np.resize(random.permutation(len(self.x)), (self.per_epoch, self.size))
+        moves = torch.tensor(random.random((self.per_epoch, 3, self.size)), device=device) if self.augments else None
+        for place, rows in enumerate(torch.tensor(order, device=self.home)):
+            x, lessons = (
+                self.x.index_select(0, rows).to(device),
+                self.lessons.index_select(0, rows).to(device),
+            )
+            teacher = self.teacher.index_select(0, rows).to(device) if self.pulls or self.champion else None
+            x = x if moves is None else _augment(x, moves[place])
+            if self.champion is not None and teacher is not None:
+                with torch.no_grad():
+                    fresh = _centred(self.champion(x))
+                shift = fresh.softmax(dim=1) - teacher.softmax(dim=1)
+                lessons[:, :, :-2] += self.shares[rows].to(device)[:, :, None] * shift[:, None]
+                teacher = fresh
+            yield Batch(x, lessons, teacher if self.pulls else None)
+
+
+def _augment(images: Tensor, draws: Tensor) -> Tensor:
+    """Shift each image by up to an eighth of its size, repeating the edge, and mirror half of the colour ones."""
+    first = channels_first(images.shape[1:])
+    images = images.movedim(1, -1) if first else images
+    lines = []
+    for size, draw in zip(images.shape[1:3], draws, strict=False):
+        shift = (draw * (2 * (size // 8) + 1)).long() - size // 8
+        lines.append((torch.arange(size, device=images.device) + shift[:, None]).clamp(0, size - 1))
+    # Grey images are mostly writing and scans, whose mirror image means something else.
+    if images.shape[3:] == (3,):
+        lines[1] = torch.where(draws[2, :, None] < 0.5, lines[1].flip(1), lines[1])
+    moved = images[
+        torch.arange(len(images), device=images.device)[:, None, None],
+        lines[0][:, :, None],
+        lines[1][:, None],
+    ]
+    return moved.movedim(-1, 1) if first else moved

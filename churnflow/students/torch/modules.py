@@ -1,0 +1,123 @@
+"""A cohort of any torch modules. On a GPU each runs on a stream of its own."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from churnflow.runtime.scorers import TorchProgram, Weights
+from churnflow.students.base import Cohort, Pupil
+from churnflow.students.torch.architectures import Pixels
+from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.stacked import ROW_ALIGNMENT
+from churnflow.students.torch.step import Batch, logit_gradient
+
+_EVALUATION_ROWS = 256
+
+
+class Modules:
+    def __init__(self, recipe: TorchStudent, cohort: Cohort) -> None:
+        self.recipe, self.cohort = recipe, cohort
+        self.all = [self._build(pupil).to(cohort.device) for pupil in cohort.pupils]
+        on_gpu = cohort.device != "cpu"
+        self.streams = [torch.cuda.Stream() if on_gpu and recipe.capture else None for _ in self.all]
+        self.half = on_gpu and recipe.mixed_precision and torch.cuda.is_bf16_supported(including_emulation=False)
+
+    def _build(self, pupil: Pupil) -> nn.Module:
+        torch.manual_seed(pupil.seed)
+        x, classes = self.cohort.x, len(self.cohort.classes)
+        if x.ndim > 2:
+            pixels = Pixels(x[:: 1 + len(x) // 2000])
+            module = nn.Sequential(pixels, self.recipe.build(pixels.shape, classes))
+        else:
+            module = self.recipe.build(x.shape[1:], classes)
+        with torch.no_grad():
+            shape = tuple(module.eval()(torch.tensor(x[:2])).shape)
+        if shape != (2, classes):
+            raise ValueError(f"The module must give one logit per class, here (2, {classes}) for 2 rows; got {shape}.")
+        if pupil.start:
+            module.load_state_dict({name: torch.tensor(value) for name, value in pupil.start.items()})
+        return module.train()
+
+    def initial(self, pupils: Sequence[Pupil]) -> Tensor:
+        rows = torch.stack([torch.cat([part.detach().flatten() for part in _trainable(module)]) for module in self.all])
+        return nn.functional.pad(rows, (0, -rows.shape[1] % ROW_ALIGNMENT))
+
+    def bind(self, weights: Tensor, gradient: Tensor, live: list[int]) -> None:
+        self.live, self.gradient = live, gradient
+        for row, pupil in enumerate(live):
+            start = 0
+            for part in _trainable(self.all[pupil]):
+                span = slice(start, start := start + part.numel())
+                part.data, part.grad = weights[row, span].view_as(part), gradient[row, span].view_as(part)
+
+    def _logits(self, pupil: int, x: Tensor) -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if self.half else nullcontext():
+            return self.all[pupil](x).float().T
+
+    def descend(self, batch: Batch, number: int) -> None:
+        self.gradient.zero_()
+        streams = [self.streams[pupil] for pupil in self.live]
+        for row, (pupil, stream) in enumerate(zip(self.live, streams, strict=True)):
+            if stream is not None:
+                stream.wait_stream(torch.cuda.current_stream())
+            # Dropout then draws the same numbers whoever else is in the cohort.
+            torch.default_generator.manual_seed(self.cohort.pupils[pupil].seed + 2**32 * (number + 1))
+            with torch.cuda.stream(stream) if stream is not None else nullcontext():
+                logits = self._logits(pupil, batch.x)
+                logits.backward(
+                    logit_gradient(logits.detach()[None], batch.lessons[:, row : row + 1], batch.teacher)[0]
+                )
+        for stream in streams:
+            if stream is not None:
+                torch.cuda.current_stream().wait_stream(stream)
+
+    @torch.no_grad()
+    def evaluate(self, x: Tensor) -> Tensor:
+        logits = []
+        for pupil in self.live:
+            self.all[pupil].eval()
+            logits.append(
+                torch.cat(
+                    [self._logits(pupil, rows.to(self.cohort.device)) for rows in x.split(_EVALUATION_ROWS)],
+                    1,
+                )
+            )
+            self.all[pupil].train()
+        return torch.stack(logits).cpu()
+
+    def weights_of(self, row: int) -> Weights:
+        return {name: value.cpu().numpy().copy() for name, value in self.all[self.live[row]].state_dict().items()}
+
+    @cached_property
+    def program(self) -> bytes:
+        """Exported once for the cohort, on the CPU, with any batch size."""
+        example = torch.tensor(np.ascontiguousarray(self.cohort.x[:2]))
+        module = self._build(Pupil(self.cohort.pupils[0].lesson)).eval()
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.export.export(
+                module, (torch.zeros_like(example),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+            )
+            torch.export.save(program, saved := io.BytesIO())
+        return saved.getvalue()
+
+    def scorer(self, weights: Weights) -> TorchProgram:
+        return TorchProgram(self.program, weights, self.recipe.architecture_name)
+
+    def buffers(self) -> Any:
+        return [[buffer.cpu() for buffer in module.buffers()] for module in self.all]
+
+    def load_buffers(self, buffers: Any) -> None:
+        for module, saved in zip(self.all, buffers or (), strict=False):
+            for buffer, value in zip(module.buffers(), saved, strict=True):
+                buffer.copy_(value)
+
+
+def _trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [part for part in module.parameters() if part.requires_grad]

@@ -1,0 +1,214 @@
+"""The PyTorch students that users can name, and their settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from churnflow.data.columns import fit_table, fit_text, kind_of
+from churnflow.errors import InputError
+from churnflow.runtime.encoders import ArrayEncoder, Encoder, TableEncoder, TextEncoder
+from churnflow.runtime.nodes import Node, Single
+from churnflow.runtime.scorers import Dense, Scorer, TorchProgram, Weights
+from churnflow.runtime.values import Features, positions, select
+from churnflow.students import factory
+from churnflow.students.base import Cohort, Student
+
+# Trials import this file, and have no use for MLflow.
+if TYPE_CHECKING:
+    from churnflow.models.interface import Interface
+
+
+class TorchStudent(Student):
+    """AdamW on cross-entropy.
+
+    Attributes:
+        epochs: The most epochs. By default enough for about 6,000 steps, from 5 to 300.
+        early_stopping: Keep the epoch with the best loss on the selection rows.
+        averaging: Serve a running average of the weights, which steadies the answers.
+        scaling: "robust" tames long tails in number columns; "standard" is mean and deviation.
+        augment: Shift and mirror images.
+        capture: On a GPU, replay each step as a CUDA graph.
+    """
+
+    supports = frozenset({"logit_distance", "warm_start", "weights"})
+    uses_gpu = True
+    cohort_limit = 16
+    mixed_precision: ClassVar[bool] = False
+
+    epochs: int | None = Field(None, ge=1, le=100_000)
+    batch_size: PositiveInt = 256
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["constant", "cosine"] = "constant"
+    early_stopping: bool = True
+    averaging: bool = True
+    scaling: Literal["robust", "standard"] = "robust"
+    augment: bool = False
+    capture: bool = True
+
+    @property
+    def flavors(self) -> frozenset[str]:
+        return super().flavors | {"pytorch"}
+
+    def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
+        previous = getattr(champion, "encoder", None)
+        previous = previous if isinstance(previous, TableEncoder) else None
+        return fit_table(features, names, squash=self.scaling == "robust", previous=previous)
+
+    def build(self, shape: tuple[int, ...], classes: int) -> Any:
+        """The module for rows of this shape. Images reach it as standardised channels-first floats."""
+        raise NotImplementedError
+
+    def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Weights | None:
+        if not isinstance(champion, Single) or not isinstance(champion.scorer, TorchProgram):
+            return None
+        same_rows = champion.encoder == encoder or isinstance(encoder, TextEncoder)
+        same_net = champion.scorer.architecture == self.architecture_name and champion.classes == tuple(classes)
+        return champion.scorer.weights if same_rows and same_net else None
+
+    @property
+    def architecture_name(self) -> str:
+        """Equal for two recipes whose weights fit each other."""
+        own = {name: value for name, value in self if name not in TorchStudent.model_fields}
+        return f"{self.name} {own}"
+
+    def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
+        from churnflow.students.torch.modules import Modules
+        from churnflow.students.torch.trainer import train
+
+        return train(self, cohort, Modules(self, cohort))
+
+    def save(self, node: Single, interface: "Interface", folder: Path) -> None:
+        if interface.flavor != "pytorch":
+            return super().save(node, interface, folder)
+        from churnflow.students.torch.native import save_pytorch
+
+        return save_pytorch(node, interface, folder)
+
+
+class Mlp(TorchStudent):
+    name = "mlp"
+    cohort_limit = 256
+
+    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((128, 128), max_length=32)
+
+    def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Weights | None:
+        """New columns and categories start at zero, and new classes start out unlikely."""
+        if not (isinstance(champion, Single) and isinstance(champion.scorer, Dense)):
+            return None
+        assert isinstance(champion.encoder, TableEncoder)
+        assert isinstance(encoder, TableEncoder)
+        weights, last = dict(champion.scorer.weights), len(self.hidden)
+        hidden = tuple(len(weights[f"{layer}.bias"]) for layer in range(len(weights) // 2 - 1))
+        scales = [{(c.name, getattr(c, "squash", None)) for c in e.columns} for e in (champion.encoder, encoder)]
+        if hidden != self.hidden or not scales[0] <= scales[1]:
+            return None
+        known = {output: position for position, output in enumerate(champion.encoder.outputs)}
+        inputs, outputs = (
+            [known.get(output, -1) for output in encoder.outputs],
+            positions(classes, champion.classes),
+        )
+        weights["0.weight"] = np.pad(weights["0.weight"], ((0, 0), (0, 1)))[:, inputs]
+        weights[f"{last}.weight"] = np.pad(weights[f"{last}.weight"], ((0, 1), (0, 0)))[outputs]
+        weights[f"{last}.bias"] = np.pad(weights[f"{last}.bias"], (0, 1), constant_values=-4)[outputs]
+        return weights
+
+    def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
+        from churnflow.students.torch.stacked import Stacked
+        from churnflow.students.torch.trainer import train
+
+        return train(self, cohort, Stacked((cohort.x.shape[1], *self.hidden, len(cohort.classes))))
+
+
+def _images(features: Features) -> ArrayEncoder | None:
+    is_images = isinstance(features, np.ndarray) and features.ndim in (3, 4)
+    return ArrayEncoder(features.shape[1:], str(features.dtype)) if is_images else None
+
+
+class ImageStudent(TorchStudent):
+    mixed_precision = True
+
+    epochs: int | None = Field(30, ge=1, le=100_000)
+    batch_size: PositiveInt = 128
+    learning_rate: PositiveFloat = 5e-3
+    weight_decay: NonNegativeFloat = 0.05
+    schedule: Literal["constant", "cosine"] = "cosine"
+    early_stopping: bool = False
+    averaging: bool = False
+    augment: bool = True
+
+    def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
+        if (encoder := _images(features)) is None:
+            raise InputError(f"The student {self.name!r} needs images: an .npz file or an image folder.")
+        return encoder
+
+
+class ResNet20(ImageStudent):
+    name = "resnet20"
+
+    width: int = Field(16, ge=1, le=256)
+
+    def build(self, shape: tuple[int, ...], classes: int) -> Any:
+        from churnflow.students.torch.architectures import resnet20
+
+        return resnet20(shape[0], classes, self.width)
+
+
+class Torchvision(ImageStudent):
+    name = "torchvision"
+    cohort_limit = 4
+
+    architecture: str
+    learning_rate: PositiveFloat = 1e-3
+
+    def build(self, shape: tuple[int, ...], classes: int) -> Any:
+        from churnflow.students.torch.architectures import from_torchvision
+
+        return from_torchvision(self.architecture, shape[0], classes)
+
+
+class BiLstm(TorchStudent):
+    """Reads the last `length` words of `column`, by default the column with the longest text."""
+
+    name = "bilstm"
+    mixed_precision = True
+
+    column: str | None = None
+    vocabulary: int = Field(20_000, ge=1, le=1_000_000)
+    length: int = Field(200, ge=1, le=10_000)
+    embedding: int = Field(64, ge=1, le=4096)
+    units: int = Field(64, ge=1, le=4096)
+    epochs: int | None = Field(6, ge=1, le=100_000)
+    batch_size: PositiveInt = 64
+
+    def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
+        columns = [column for column in select(features, names) if names and column.dtype.kind == "O"]
+        columns = [column for column in columns if self.column in (None, column.name)]
+        if not columns or all(kind_of(column) == "number" for column in columns):
+            raise InputError(
+                f"The student 'bilstm' needs a column of text{f' called {self.column!r}' * bool(self.column)}."
+            )
+        longest = max(columns, key=lambda column: column.head(1000).astype(str).str.len().mean())
+        previous = getattr(champion, "encoder", None)
+        previous = previous if isinstance(previous, TextEncoder) else None
+        return fit_text(features, str(longest.name), self.vocabulary, self.length, previous)
+
+    def build(self, shape: tuple[int, ...], classes: int) -> Any:
+        from churnflow.students.torch.architectures import TextLstm
+
+        return TextLstm(self.vocabulary + 2, self.embedding, self.units, classes)
+
+
+class TorchFactory(TorchStudent):
+    name = "torch_factory"
+
+    factory: str
+
+    def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
+        return _images(features) or super().encoder(features, names, champion)
+
+    def build(self, shape: tuple[int, ...], classes: int) -> Any:
+        return factory.build(self.factory, shape, classes)

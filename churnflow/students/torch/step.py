@@ -1,0 +1,139 @@
+"""One training step for a whole cohort. Logits are laid out as students by classes by rows."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from churnflow.runtime.scorers import Scorer, Weights
+from churnflow.students.base import Pupil
+from churnflow.students.torch.recipes import TorchStudent
+
+_STEPS_BEFORE_CAPTURE = 3
+
+
+class Batch(NamedTuple):
+    """`lessons` is rows by students by (weighted targets, weight, logit weight). `teacher` holds centred logits."""
+
+    x: Tensor
+    lessons: Tensor
+    teacher: Tensor | None
+
+
+class Networks(Protocol):
+    """A cohort's networks, whose trainable weights are the rows of one matrix."""
+
+    def initial(self, pupils: Sequence[Pupil]) -> Tensor: ...
+    def bind(self, weights: Tensor, gradient: Tensor, live: list[int]) -> None: ...
+    def descend(self, batch: Batch, number: int) -> None:
+        """Fill the bound gradient, by way of `logit_gradient`."""
+
+    def evaluate(self, x: Tensor) -> Tensor: ...
+    def weights_of(self, row: int) -> Weights: ...
+    def scorer(self, weights: Weights) -> Scorer: ...
+    def buffers(self) -> Any: ...
+    def load_buffers(self, buffers: Any) -> None: ...
+
+
+def logit_gradient(logits: Tensor, lessons: Tensor, teacher: Tensor | None) -> Tensor:
+    """The gradient of `losses` times the row count, which Adam does not notice."""
+    lessons = lessons.permute(1, 2, 0)
+    gradient = logits.softmax(dim=1).mul_(lessons[:, -2:-1]).sub_(lessons[:, :-2])
+    if teacher is not None:
+        gradient += (logits - logits.mean(dim=1, keepdim=True) - teacher.T) * lessons[:, -1:]
+    return gradient
+
+
+def losses(logits: Tensor, lesson: Tensor, teacher: Tensor) -> float:
+    """One student's mean loss."""
+    distance = (logits - logits.mean(dim=0) - teacher.T).square().sum(dim=0) / 2
+    return float((lesson[:, -1] * distance - (lesson[:, :-2].T * logits.log_softmax(dim=0)).sum(dim=0)).mean())
+
+
+@dataclass(frozen=True)
+class State:
+    """A row per student: its weights, Adam's two moments, and the running average of its weights."""
+
+    weights: Tensor
+    mean: Tensor
+    square: Tensor
+    average: Tensor
+
+    @classmethod
+    def begin(cls, weights: Tensor) -> "State":
+        return cls(weights, torch.zeros_like(weights), torch.zeros_like(weights), weights.clone())
+
+    def to(self, device: str) -> "State":
+        return State(*(part.to(device) for part in vars(self).values()))
+
+    def keep(self, rows: list[int]) -> "State":
+        return State(*(part[rows] for part in vars(self).values()))
+
+
+class Step:
+    """On a GPU the first steps run as usual, and the rest replay a CUDA graph of one."""
+
+    def __init__(self, recipe: TorchStudent, networks: Networks, state: State, live: list[int], per_epoch: int) -> None:
+        self.recipe, self.networks, self.state = recipe, networks, state
+        self.gradient = torch.zeros_like(state.weights)
+        networks.bind(state.weights, self.gradient, live)
+        self.horizon = min(max(per_epoch, 20), 500)
+        self.count, self.rate, self.blend = (torch.zeros((), device=state.weights.device) for _ in range(3))
+        self.until_capture = _STEPS_BEFORE_CAPTURE if state.weights.is_cuda and recipe.capture else -1
+        self.graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, batch: Batch, number: int, rate: float) -> None:
+        self.count.fill_(number)
+        self.rate.fill_(rate)
+        self.blend.fill_(1 / min(number + 1, self.horizon))
+        if self.until_capture == 0:
+            self._capture(batch, number)
+        self.until_capture -= 1
+        if self.graph is None:
+            self._descend(batch, number)
+            return
+        for fixed, part in zip(self.fixed, batch, strict=True):
+            if fixed is not None and part is not None:
+                fixed.copy_(part)
+        self.graph.replay()
+
+    def _descend(self, batch: Batch, number: int) -> None:
+        state = self.state
+        self.networks.descend(batch, number)
+        adam(
+            [state.weights], [self.gradient], [state.mean], [state.square], [], [self.count],
+            fused=True, capturable=state.weights.is_cuda, decoupled_weight_decay=True, amsgrad=False, maximize=False,
+            lr=self.rate, beta1=0.9, beta2=0.999, eps=1e-6, weight_decay=self.recipe.weight_decay,
+        )  # fmt: skip
+        if self.recipe.averaging:
+            state.average.lerp_(state.weights, self.blend)
+
+    def _capture(self, batch: Batch, number: int) -> None:
+        self.fixed = Batch(
+            batch.x.clone(), batch.lessons.clone(), None if batch.teacher is None else batch.teacher.clone()
+        )
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph):
+                self._descend(self.fixed, number)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError:
+            # A module that reads values back to the host cannot be captured, and runs as usual.
+            torch.cuda.synchronize()
+        else:
+            self.graph = graph
+
+    @contextmanager
+    def served_weights(self) -> Iterator[None]:
+        """Put the weights that would be served in place of those being trained."""
+        training = self.state.weights.clone() if self.recipe.averaging else None
+        if training is not None:
+            self.state.weights.copy_(self.state.average)
+        yield
+        if training is not None:
+            self.state.weights.copy_(training)
