@@ -1,0 +1,3 @@
+from churnflow.cli import main
+
+main()

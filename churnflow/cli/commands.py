@@ -1,0 +1,111 @@
+"""Each command's options, and the way from them to a workflow and an exit code."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import typer
+
+from churnflow.cli.options import with_options
+from churnflow.errors import ChurnflowError, InputError
+
+_FILE = "encoding decimal separator image_size json"
+_KEYS = "id group time"
+_WEIGHTS = "weight_column strata_column shares slice"
+_MODELS = "positive classes output champion_threshold"
+_BOTH = f"{_MODELS} candidate_classes candidate_output candidate_threshold"
+_REPORT = "no_rows report summary"
+
+# Name: (what it does, its options).
+COMMANDS = {
+    "demo": ("Train, retrain and promote on bundled data.", "json"),
+    "train": ("Make a first champion.", f"model data target student config seed alias {_KEYS} {_FILE}"),
+    "retrain": (
+        "Train students against the champion, register the best as challenger, and judge it.",
+        "model data target holdout holdout_since unlabelled student method config policy max_bad_churn single_model "
+        f"pyfunc_only seed ray_address resume promote strict alias {_KEYS} {_WEIGHTS} {_MODELS} {_REPORT} {_FILE}",
+    ),
+    "compare": (
+        "Compare two models, or their stored predictions.",
+        "data target champion champion_column candidate candidate_column baseline baseline_column "
+        f"{_KEYS} {_WEIGHTS} {_BOTH} {_REPORT} {_FILE}",
+    ),
+    "promote": (
+        "Judge a registered version, and make it champion if it passes.",
+        f"model data target candidate policy dry_run first force pyfunc_only alias {_KEYS} {_WEIGHTS} {_BOTH} {_REPORT} {_FILE}",
+    ),
+    "rollback": ("Go back to the champion before this one.", "model to reason alias json"),
+    "history": ("Show who was champion when, and why.", "model alias json"),
+    "sample": (
+        "Draw the rows of a production log that are worth labelling.",
+        f"data design size out target champion champion_column candidate candidate_column seed id {_BOTH} {_FILE}",
+    ),
+    "study": (
+        "Compare methods over repeated splits.",
+        f"data target student method config seed ray_address {_KEYS} {_FILE}",
+    ),
+}
+VERDICT_CODES = {"reject": 3, "inconclusive": 4}
+
+app = typer.Typer(
+    help="Retrain a classifier so that fewer of its answers change, and promote it on evidence.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@contextmanager
+def _output_held_back() -> Iterator[None]:
+    """Models and libraries print as they please, also from C. All of that goes to standard error."""
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(real, 1)
+        os.close(real)
+
+
+def run(command: str, options: dict[str, Any]) -> int:
+    as_json, strict = options.pop("json"), options.pop("strict", command == "promote")
+    if "no_rows" in options:
+        options["log_rows"] = not options.pop("no_rows")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    try:
+        with _output_held_back():
+            workflow = getattr(importlib.import_module(f"churnflow.workflows.{command}"), command)
+            result = workflow(**{name: value for name, value in options.items() if value is not None})
+    except ChurnflowError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted." + " Add --resume to go on from here." * (command == "retrain"), file=sys.stderr)
+        return 130
+    from churnflow.cli.display import display
+
+    display(result, sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(json.dumps(result.to_json(), allow_nan=False))
+    return VERDICT_CODES.get(result.verdict, 0) if strict and not result.promoted else 0
+
+
+def _add(command: str, words: str, names: str) -> None:
+    def invoke(**options: Any) -> None:
+        raise typer.Exit(run(command, options))
+
+    app.command(command, help=words)(with_options(invoke, names))
+
+
+for _name, (_words, _names) in COMMANDS.items():
+    _add(_name, _words, _names)

@@ -1,0 +1,76 @@
+"""The commands as `mlflow run` calls them: every parameter has a value, and an empty one is unset.
+
+`python -m churnflow.project` with no arguments prints the MLproject file.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from churnflow.cli.commands import COMMANDS, VERDICT_CODES, app
+from churnflow.cli.options import OPTIONS, REQUIRED
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_LISTS = "method", "slice"
+
+
+def _parameters(command: str) -> list[str]:
+    return COMMANDS[command][1].split() + ["strict"] * (command == "promote")
+
+
+def mlproject() -> str:
+    lines = [
+        "# Written by `python -m churnflow.project`.",
+        "name: churnflow",
+        "conda_env: conda.yaml",
+        "entry_points:",
+    ]
+    for command in COMMANDS:
+        lines += [f"  {command}:{' &retrain' * (command == 'retrain')}", "    parameters:"]
+        # MLflow resolves a path against the caller's folder, which is how the command learns of that folder.
+        lines.append("      folder: {type: path, default: .}")
+        for name in _parameters(command):
+            kind = "path" if name == "data" else "string"
+            lines.append(
+                f"      {name}: " + (kind if OPTIONS[name][1] is REQUIRED else f'{{type: {kind}, default: ""}}')
+            )
+        pairs = [f"--{name} {{{name}}}" for name in ("folder", *_parameters(command))]
+        lines += ["    command: >-", f"      python -m churnflow.project {command}"]
+        lines += ["      " + " ".join(pairs[start : start + 3]) for start in range(0, len(pairs), 3)]
+    return "\n".join([*lines, "  main: *retrain", ""])
+
+
+def main(command: str, *pairs: str) -> int:
+    values = {
+        key.removeprefix("--").replace("-", "_"): value
+        for key, value in zip(pairs[::2], pairs[1::2], strict=True)
+        if value
+    }
+    # The named checkout's code keeps running, in trials too, while files are the caller's.
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+    os.chdir(values.pop("folder"))
+    arguments = [command]
+    for name, value in values.items():
+        option = "--" + name.replace("_", "-")
+        if name not in OPTIONS or OPTIONS[name][1] is not False:
+            arguments += (
+                [f"{option}={item.strip()}" for item in value.split(",")] if name in _LISTS else [f"{option}={value}"]
+            )
+        elif value.lower() not in _TRUTH:
+            print(f"Error: The parameter {name} must be true or false, got {value!r}.", file=sys.stderr)
+            return 2
+        elif _TRUTH[value.lower()] and name != "strict":
+            arguments.append(option)
+    strict = _TRUTH[values.get("strict", "false").lower()]
+    try:
+        app(arguments + ["--strict"] * (strict and command != "promote"), prog_name="churnflow")
+    except SystemExit as ending:
+        # MLflow reports any other code than 0 as a failed run.
+        return 0 if ending.code in VERDICT_CODES.values() and not strict else int(ending.code or 0)
+    return 0
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        sys.exit(main(*sys.argv[1:]))
+    print(mlproject(), end="")

@@ -1,0 +1,54 @@
+"""A verdict and its reasons."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+Verdict = Literal["promote", "reject", "inconclusive"]
+Result = Literal["pass", "fail", "unsettled", "not applicable"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One rule's outcome. `more_rows` is roughly how many more labelled rows would settle it."""
+
+    rule: str
+    result: Result
+    reason: str
+    blocking: bool = True
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    more_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """`attempt` counts the candidates tried against this champion on these rows, this one included."""
+
+    findings: tuple[Finding, ...]
+    attempt: int = 1
+    level: float = 0.95
+
+    @property
+    def verdict(self) -> Verdict:
+        results = {finding.result for finding in self.findings if finding.blocking}
+        if "fail" in results:
+            return "reject"
+        return "promote" if "pass" in results and "unsettled" not in results else "inconclusive"
+
+    @property
+    def more_rows(self) -> int | None:
+        needs = [finding.more_rows for finding in self.findings if finding.blocking and finding.result == "unsettled"]
+        return max(filter(None, needs), default=None) if self.verdict == "inconclusive" else None
+
+    @property
+    def summary(self) -> str:
+        if self.verdict == "promote":
+            return "Every blocking rule holds."
+        wanted = "fail" if self.verdict == "reject" else "unsettled"
+        reasons = [finding.reason for finding in self.findings if finding.blocking and finding.result == wanted]
+        more = f" About {self.more_rows:,} more labelled rows would settle it." if self.more_rows else ""
+        return (" ".join(reasons) or "No blocking rule applies, so nothing was shown.") + more
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, "summary": self.summary, "more_rows": self.more_rows, **asdict(self)}

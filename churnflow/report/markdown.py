@@ -1,0 +1,34 @@
+"""A summary for a pull request."""
+
+import re
+from typing import Any
+
+from churnflow.comparison import Comparison
+from churnflow.report.wording import headline, key_figures, weighting_warning
+
+
+def _text(text: str) -> str:
+    """Names come from users' data, and must not turn into links, mentions, markup or table cells."""
+    escaped = re.sub(r"([\\`*_\[\]<>|#!~&$])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"(@|://|www(?=\.))", "\\1\u200b", escaped)
+
+
+def summary(title: str, comparison: Comparison, decision: Any) -> str:
+    lines = [
+        f"### {_text(title)}" + (f": {decision.verdict}" if decision else ""),
+        "",
+        headline(comparison),
+        "",
+    ]
+    if warning := weighting_warning(comparison):
+        lines += [warning, ""]
+    lines += ["| Metric | Value | 95% interval |", "|---|--:|--:|"]
+    lines += [f"| {' | '.join(row)} |" for row in key_figures(comparison.metrics)]
+    if decision:
+        lines += ["", "| Rule | Result | Evidence |", "|---|---|---|"]
+        for finding in decision.findings:
+            lines.append(
+                f"| {_text(finding.rule)} | {finding.result}{'' if finding.blocking else ' (advisory)'} | {_text(finding.reason)} |"
+            )
+        lines += ["", _text(decision.summary)]
+    return "\n".join(lines) + "\n"

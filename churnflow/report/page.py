@@ -1,0 +1,73 @@
+"""The HTML report: one file, with no scripts and nothing to fetch."""
+
+import base64
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from churnflow.comparison import Comparison
+from churnflow.comparison.transfer import cross
+from churnflow.report import figures, wording
+
+_MOST_ROWS = 40
+_MOST_CLASSES = 30
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a retrain or a promotion adds to the comparison. `trade_off` is a PNG."""
+
+    title: str = "Candidate against champion"
+    decision: Any = None
+    notes: list[str] = field(default_factory=list)
+    trade_off: bytes | None = None
+    serving: pd.DataFrame | None = None
+
+
+def render(comparison: Comparison, context: Context) -> str:
+    pages = Environment(
+        loader=PackageLoader("churnflow.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+    )
+    pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return pages.get_template("page.html").render(
+        c=comparison,
+        m=comparison.metrics,
+        context=context,
+        show=wording.show,
+        interval=wording.interval,
+        headline=wording.headline(comparison),
+        warning=wording.weighting_warning(comparison),
+        key_figures=wording.key_figures(comparison.metrics),
+        score_curves=figures.score_curves(comparison),
+        sweep=figures.threshold_sweep(comparison),
+        confusions=_confusions(comparison),
+        most_rows=_MOST_ROWS,
+        reach=_reach,
+    )
+
+
+def _confusions(comparison: Comparison) -> dict[str, pd.DataFrame]:
+    """Shares of each true class. With many classes, only those that fared worst."""
+    if not comparison.labelled:
+        return {}
+    names, cells = comparison.classes, comparison.overall.cells
+    worst = set(comparison.by_class["class"].head(_MOST_CLASSES))
+    shown = [name for name in names if name in worst or len(names) <= _MOST_CLASSES]
+    place = pd.Index(shown).get_indexer(names) % (len(shown) + 1)
+    tables = {
+        role: cross(place[cells["labels"]], place[cells[role]], cells.weight, [*shown, ""])
+        for role in ("champion", "candidate")
+    }
+    return {role: table.div(table.sum(axis=1), axis=0).fillna(0).iloc[:-1, :-1] for role, table in tables.items()}
+
+
+def _reach(table: pd.DataFrame, name: str) -> float:
+    """The half-width of an interval chart: all the estimates fit, and most of the intervals."""
+    bounds = table[[f"{name}_lower", f"{name}_upper"]].abs().max(axis=1)
+    return float(np.nanmax([1.1 * table[name].abs().max(), bounds.quantile(0.75), 1e-4]))

@@ -1,0 +1,1 @@
+"""Training students on Ray Tune, and choosing the winner."""

@@ -1,0 +1,105 @@
+"""Two ways to train a round of students: as cohorts on Ray Tune, or in this process."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+from churnflow.console import progress
+from churnflow.errors import ChurnflowError
+from churnflow.methods import Baseline
+from churnflow.runtime.nodes import Single
+from churnflow.search.cohorts import CohortJob, Material, Outcome, Place, Plan
+from churnflow.search.config import Config
+
+Deliver = Callable[[Plan, Outcome], None]
+
+
+class Runner(Protocol):
+    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None: ...
+
+
+def lay_out(
+    plans: Sequence[Plan], material: Material, config: Config, slots: int, memory: float
+) -> list[tuple[Plan, ...]]:
+    """As few cohorts as fill the slots and fit in memory. Students are dealt out in turn, to even the load."""
+    # A lesson, its packed copy and a compacted one, in float32.
+    per_student = 12 * len(material.rows.labels) * (len(material.classes) + 2)
+    limit = min(config.cohort_size or material.student.cohort_limit, max(1, int(memory / 2 / per_student)))
+    count = math.ceil(len(plans) / limit)
+    if not config.cohort_size:
+        count = min(len(plans), math.ceil(count / slots) * slots)
+    return [tuple(plans[start::count]) for start in range(count)]
+
+
+def _by_material(plans: Sequence[Plan]) -> dict[int, list[Plan]]:
+    return {
+        key: [plan for plan in plans if plan.material == key] for key in dict.fromkeys(plan.material for plan in plans)
+    }
+
+
+@dataclass
+class OnRay:
+    """Needs a Ray session. Each material goes into the object store once."""
+
+    config: Config
+    deadline: float | None = None
+    stored: dict[int, Any] = field(default_factory=dict)
+
+    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None:
+        import ray
+
+        from churnflow.search.tuning import Failure, capacity, run_jobs
+
+        groups, jobs = _by_material(plans), list[CohortJob]()
+        room = capacity(self.config, any(materials[key].student.uses_gpu for key in groups))
+        for key, members in groups.items():
+            if key not in self.stored:
+                self.stored[key] = ray.put(materials[key])
+            slots = max(1, round(room.slots * len(members) / len(plans)))
+            jobs += [
+                CohortJob(cohort, self.deadline)
+                for cohort in lay_out(members, materials[key], self.config, slots, room.memory)
+            ]
+
+        def collect(number: int, result: Any) -> None:
+            cohort = jobs[number].plans
+            outcomes = [Outcome(problem=result.message)] * len(cohort) if isinstance(result, Failure) else result
+            for plan, outcome in zip(cohort, outcomes, strict=True):
+                deliver(plan, outcome)
+
+        with progress(
+            f"Training {len(plans)} student{'s' * (len(plans) > 1)} on {'GPU' if room.gpus else 'CPU'}",
+            len(plans),
+        ) as update:
+            run_jobs(jobs, self.stored, room, self.config, collect, update)
+
+
+@dataclass
+class Here:
+    """For a search that is itself one trial."""
+
+    config: Config
+    place: Place
+    memory: float = 2e9
+
+    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None:
+        place = replace(
+            self.place,
+            resume=None,
+            fetch=materials.__getitem__,
+            report=lambda done, state: self.place.report(done, None),
+        )
+        for key, members in _by_material(plans).items():
+            for cohort in lay_out(members, materials[key], self.config, 1, self.memory):
+                for plan, outcome in zip(cohort, CohortJob(cohort).run(place), strict=True):
+                    deliver(plan, outcome)
+
+
+def train_plain(material: Material, place: Place) -> Single:
+    """One student with no champion, in this process."""
+    job = CohortJob((Plan("champion", Baseline(), 0, material.seed, required=True),))
+    (outcome,) = job.run(replace(place, fetch=lambda key: material))
+    if outcome.scorer is None:
+        raise ChurnflowError(f"Training failed: {outcome.problem}")
+    return Single(material.classes, material.encoder, outcome.scorer)

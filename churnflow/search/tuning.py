@@ -1,0 +1,179 @@
+"""Running jobs as Ray Tune trials. Results and restart points travel through Tune's storage path."""
+
+import logging
+import os
+import pickle
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import cloudpickle
+import ray
+from ray import tune
+from threadpoolctl import threadpool_limits
+
+from churnflow.errors import InputError
+from churnflow.search.cluster import REAL_HOME, environment
+from churnflow.search.cohorts import Place
+from churnflow.search.config import Config
+
+_FILE = "state.pkl"
+_PROGRESS_SECONDS = 1.0
+_RESTARTS = 3
+
+
+class Job(Protocol):
+    @property
+    def size(self) -> int:
+        """Its share of the progress bar."""
+
+    def run(self, place: Place) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """`slots` trials can run at once, each with these resources and this much memory."""
+
+    slots: int
+    cpus: float
+    gpus: float
+    memory: float
+
+
+def capacity(config: Config, uses_gpu: bool) -> Capacity:
+    total = ray.cluster_resources()
+    cpus, gpus = total.get("CPU", 0), total.get("GPU", 0)
+    wanted = config.gpus_per_trial if config.gpus_per_trial is not None else float(gpus > 0)
+    if wanted and not gpus:
+        raise InputError(f"gpus_per_trial is {wanted:g}, but Ray finds no GPU.")
+    if not cpus:
+        raise InputError("The Ray cluster has no CPUs to train on.")
+    wanted = wanted if uses_gpu else 0
+    slots = int(min(gpus / wanted, cpus) if wanted else cpus)
+    return Capacity(slots, 1, wanted, total.get("memory", 0) / slots)
+
+
+def _trial(config: dict[str, Any], jobs: list[Any], shared: dict[int, Any], checkpoint_seconds: float) -> None:
+    if REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ["USERPROFILE"] = os.environ[REAL_HOME]
+    reported = saved = time.monotonic()
+
+    def send(done: float, state: Any, finished: bool = False) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, _FILE).write_bytes(cloudpickle.dumps((finished, state)))
+            tune.report({"share_done": done}, checkpoint=tune.Checkpoint.from_directory(folder))
+
+    def report(done: float, state: Callable[[], Any] | None) -> None:
+        nonlocal reported, saved
+        if state and time.monotonic() - saved >= checkpoint_seconds:
+            send(done, state())
+            saved = time.monotonic()
+        elif time.monotonic() - reported >= _PROGRESS_SECONDS:
+            tune.report({"share_done": done})
+            reported = time.monotonic()
+
+    finished, state = _read(tune.get_checkpoint())
+    if not finished:
+        on_gpu = tune.get_context().get_trial_resources().required_resources.get("GPU", 0) > 0
+        try:
+            job = jobs[config["job"]]
+            place = Place("cuda" if on_gpu else "cpu", report, state, lambda key: ray.get(shared[key]))
+            with threadpool_limits(1):
+                state = job.run(place)
+        except Exception as error:  # Tune would retry it; only a lost worker deserves that.
+            state = Failure(f"{type(error).__name__}: {error}")
+    send(1.0, state, finished=True)
+
+
+def _read(checkpoint: Any) -> tuple[bool, Any]:
+    if checkpoint is None:
+        return False, None
+    with checkpoint.as_directory() as folder:
+        return pickle.loads(Path(folder, _FILE).read_bytes())
+
+
+class _Collector(tune.Callback):
+    def __init__(
+        self, jobs: Sequence[Job], on_result: Callable[[int, Any], None], on_progress: Callable[[float], None]
+    ) -> None:
+        self.jobs, self.on_result, self.on_progress = jobs, on_result, on_progress
+        self.done, self.delivered = [0.0] * len(jobs), set[int]()
+        self.error: BaseException | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Tune saves its callbacks with the experiment, and this one holds the driver's state.
+        return tune.Callback, ()
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
+        self.done[trial.config["job"]] = result["share_done"]
+        self.on_progress(sum(done * job.size for done, job in zip(self.done, self.jobs, strict=True)))
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        finished, result = _read(trial.checkpoint)
+        if finished:
+            self.delivered.add(trial.config["job"])
+            try:
+                self.on_result(trial.config["job"], result)
+            except Exception as error:
+                # Tune wraps what a callback raises; the caller wants the error itself.
+                self.error = error
+                raise
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    shared: dict[int, Any],
+    room: Capacity,
+    config: Config,
+    on_result: Callable[[int, Any], None],
+    on_progress: Callable[[float], None],
+) -> None:
+    """`shared` holds references to the object store. `on_result` gets each job's result, or a `Failure`."""
+    collector = _Collector(jobs, on_result, on_progress)
+    trainable = tune.with_parameters(
+        _trial, jobs=list(jobs), shared=shared, checkpoint_seconds=config.checkpoint_seconds
+    )
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(room.slots, len(jobs)))}
+    with (
+        tempfile.TemporaryDirectory(prefix="churnflow-tune-") as scratch,
+        redirect_stdout(None),
+        environment(dict(pending)),
+    ):
+        storage = config.storage_path or scratch
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, {"cpu": room.cpus, "gpu": room.gpus}),
+            param_space={"job": tune.grid_search(list(range(len(jobs))))},
+            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=room.slots),
+            run_config=tune.RunConfig(
+                name=Path(scratch).name,
+                storage_path=storage if "://" in storage else str(Path(storage).expanduser().resolve()),
+                callbacks=[collector],
+                checkpoint_config=tune.CheckpointConfig(num_to_keep=2),
+                failure_config=tune.FailureConfig(max_failures=_RESTARTS),
+                verbose=0,
+            ),
+        )
+        try:
+            results = tuner.fit()
+        except Exception:
+            if collector.error:
+                raise collector.error from None
+            raise
+    if collector.error:
+        raise collector.error
+    for result in results:
+        if (number := (result.config or {}).get("job")) is not None and number not in collector.delivered:
+            collector.delivered.add(number)
+            on_result(number, Failure(" ".join(str(result.error).split())[-300:]))
+    for number in set(range(len(jobs))) - collector.delivered:
+        on_result(number, Failure("its worker was lost again and again"))

@@ -1,0 +1,41 @@
+"""`compare`: two models, or their stored predictions, on a file."""
+
+from pathlib import Path
+from typing import Any
+
+from churnflow.data.dataset import Source
+from churnflow.evaluator.judging import REPORT, judge, log_files, predict
+from churnflow.evaluator.options import Options
+from churnflow.report.page import Context
+from churnflow.tracking import connect, start_run, store_errors
+from churnflow.workflows.copies import Copies
+from churnflow.workflows.result import Result
+
+
+@store_errors()
+def compare(
+    data: Source,
+    target: Any = None,
+    *,
+    champion: Any = None,
+    candidate: Any = None,
+    baseline: Any = None,
+    champion_column: str | None = None,
+    candidate_column: str | None = None,
+    baseline_column: str | None = None,
+    report: str | Path | None = None,
+    summary: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    settings, copies = Options(**options), Copies(report, summary)
+    rows, client = settings.read(data, target), connect()
+    models = {"champion": champion, "candidate": candidate, "baseline": baseline}
+    columns = {"champion": champion_column, "candidate": candidate_column, "baseline": baseline_column}
+    comparison = judge(rows, predict(rows, models, columns, settings), settings)
+    names = {role: str(models[role] or columns[role]) for role in models if models[role] or columns[role]}
+    with start_run(client, "compare") as run:
+        run.log(comparison.metrics, tags={f"churnflow.{role}": name for role, name in names.items()})
+        copies.write(
+            log_files(run, comparison, rows, settings, Context(f"{names['candidate']} against {names['champion']}"))
+        )
+    return Result(comparison.metrics, run_id=run.id, report=str(report or run.link(REPORT)), comparison=comparison)

@@ -1,0 +1,33 @@
+"""`history`: who was champion when, and why."""
+
+from dataclasses import asdict
+
+from churnflow.promotion import ledger
+from churnflow.promotion.registry import Registry
+from churnflow.tracking import connect, store_errors
+from churnflow.workflows.result import Result
+
+
+@store_errors()
+def history(model: str, *, alias: str = "champion") -> Result:
+    """`result["history"]` lists the records, oldest first. It changes nothing."""
+    registry = Registry(connect(), model, alias)
+    state = ledger.read(registry)
+    versions = {version for record in state.records for version in (record.champion, record.candidate) if version}
+    deleted = sorted((version for version in versions if registry.version(version) is None), key=int)
+    entries = [
+        {name: value for name, value in asdict(record).items() if name != "sketch"} | {"moved": record.moved}
+        for record in state.records
+    ]
+    for entry in entries:
+        entry |= {role: entry[role] and int(entry[role]) for role in ("champion", "candidate")}
+    notes = [f"Version {version} was deleted outside churnflow." for version in deleted]
+    notes.append(
+        f"Version {state.champion} is {model}@{alias}." if state.champion else f"No version is {model}@{alias}."
+    )
+    champion = int(state.champion) if state.champion else None
+    return Result(
+        champion_version=champion,
+        notes=notes,
+        details={"history": entries, "deleted": list(map(int, deleted))},
+    )

@@ -1,0 +1,215 @@
+"""`retrain`: the main job."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from churnflow.console import note
+from churnflow.data.dataset import Source
+from churnflow.errors import InputError
+from churnflow.evaluator.options import Options
+from churnflow.methods import Trained
+from churnflow.models.model import load
+from churnflow.promotion import ledger
+from churnflow.promotion.policy import Policy
+from churnflow.promotion.registry import Registry
+from churnflow.promotion.rules import Rule
+from churnflow.search.cluster import ray_session
+from churnflow.search.cohorts import Outcome, Plan
+from churnflow.search.config import Config
+from churnflow.search.journal import Journal, interrupted_run
+from churnflow.search.runners import OnRay
+from churnflow.search.search import Search
+from churnflow.search.selection import Scored
+from churnflow.search.space import spaces
+from churnflow.settings import Document
+from churnflow.students import Student
+from churnflow.students.choosing import choose
+from churnflow.tracking import connect, start_run, store_errors
+from churnflow.workflows import challenger, rows
+from churnflow.workflows.copies import Copies
+from churnflow.workflows.gate import Gate
+from churnflow.workflows.preparation import Prepared, Rows, prepare
+from churnflow.workflows.result import Result
+
+
+@store_errors()
+def retrain(
+    model: str,
+    data: Source,
+    target: Any = None,
+    *,
+    holdout: Source | None = None,
+    holdout_since: str | None = None,
+    unlabelled: Source | None = None,
+    student: str | None = None,
+    method: str | Sequence[str] | None = None,
+    config: Config | Document | None = None,
+    policy: Policy | Document | None = None,
+    max_bad_churn: float | str | None = None,
+    single_model: bool = False,
+    pyfunc_only: bool = False,
+    seed: int = 0,
+    ray_address: str | None = None,
+    resume: bool = False,
+    promote: bool = False,
+    alias: str = "champion",
+    report: str | Path | None = None,
+    summary: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Train students against the champion, register the best as challenger, and judge it.
+
+    The arguments are those of `churnflow retrain`, which docs/settings.md lists.
+    """
+    began, settings, copies = time.time(), Config.load(config), Copies(report, summary)
+    budget = _share(max_bad_churn)
+    rules, methods = (
+        _within(Policy.load(policy), budget),
+        spaces(settings, [method] if isinstance(method, str) else method or ()),
+    )
+    registry = Registry(connect(), model, alias)
+    version = registry.require_champion("Make one with `churnflow train`, or restore it with `churnflow rollback`.")
+    ledger.report_outside(ledger.read(registry).unsaved)
+
+    given = Rows(data, target, holdout, holdout_since, unlabelled)
+    prepared = prepare(load(registry.uri(version), "champion"), given, Options(**options), settings, seed, pyfunc_only)
+    learner = _student(prepared, rows.student_settings(settings, student))
+    one_model = single_model or prepared.interface.flavor not in (None, "sklearn")
+    search = Search(prepared.task, learner, methods, settings, prepared.selector(rules, settings, budget), one_model)
+    facts = {"champion_version": version, "data": prepared.data.digest, "settings": _digest(search, prepared)}
+    earlier = interrupted_run(registry.client, model, facts) if resume else None
+
+    with start_run(registry.client, f"retrain {model}", earlier) as run, TemporaryDirectory() as scratch:
+        journal = Journal(run, model, facts)
+        with ray_session(ray_address):
+            scored = _search(search, journal, OnRay(settings, settings.time_budget and began + settings.time_budget))
+        picked = challenger.pick(search, scored, prepared.interface.flavor, single_model)
+        _log(journal, [*scored[: len(search.students)], picked.winner, *picked.others.values()])
+        candidate, new_version = challenger.register(
+            registry, run, prepared, search, picked, Path(scratch), pyfunc_only
+        )
+        context = challenger.describe(run, search, picked, prepared.notes)
+
+        judged = prepared.gate
+        predictions = {
+            "champion": prepared.answers.take(prepared.split.gate),
+            "baseline": search.task.ask(scored[0].trained.node, judged.features),
+        }
+        gate = Gate(
+            registry,
+            prepared.champion,
+            version,
+            judged,
+            predictions,
+            prepared.options,
+            rules,
+            pyfunc_only,
+            copies,
+        )
+        result = gate.meet(run, candidate, new_version, context, move=promote)
+        journal.close()
+    winner = picked.winner.trained
+    assert context.serving is not None
+    details = {
+        "winner": {"name": winner.name, "method": winner.method.name, "params": winner.params},
+        "left_out": prepared.split.left_out,
+    }
+    return replace(
+        result,
+        details=details | {"split": prepared.split.sizes, "serving": context.serving.to_dict("records")},
+    )
+
+
+def _share(value: float | str | None) -> float | None:
+    if value is None:
+        return None
+    try:
+        share = float(str(value).removesuffix("%")) / (100 if str(value).endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < 1:
+        raise InputError(f"--max-bad-churn takes a share of rows, such as 1% or 0.01, got {value!r}.")
+    return share
+
+
+def _within(policy: Policy, budget: float | None) -> Policy:
+    if budget is None:
+        return policy
+    rule = Rule(metric="bad_churn", at_most=budget, reads="estimate", name="Within the budget of bad churn")
+    return policy.model_copy(update={"rules": (*policy.rules, rule)})
+
+
+def _student(prepared: Prepared, asked: dict[str, Any]) -> Student:
+    task, flavor = prepared.task, prepared.interface.flavor
+    student = choose(asked, task.training.features, task.names, len(task.classes), prepared.champion)
+    if flavor and flavor not in student.flavors:
+        raise InputError(
+            f"The champion has the {flavor} flavor, which the student {student.name!r} cannot keep. "
+            "If production loads it only through pyfunc or `mlflow models serve`, pass --pyfunc-only."
+        )
+    return student
+
+
+def _digest(search: Search, prepared: Prepared) -> str:
+    """Of all that shapes a student, beyond the champion and the data."""
+    shaping = search.config.model_dump(
+        exclude={"time_budget", "cohort_size", "gpus_per_trial", "storage_path", "checkpoint_seconds"}
+    )
+    student = {key: value for key, value in search.student.recipe.items() if key not in ("pickled", "config")}
+    unlabelled = None if search.task.unlabelled is None else len(search.task.unlabelled)
+    text = repr(
+        (
+            shaping,
+            student,
+            search.task.seed,
+            search.task.threshold,
+            prepared.recipe,
+            search.single_model,
+            unlabelled,
+        )
+    )
+    # Students' outcomes follow the order of the rows.
+    order = (
+        prepared.data.row_hashes[prepared.split.training].tobytes()
+        + prepared.data.row_hashes[prepared.split.selection].tobytes()
+    )
+    return hashlib.sha256(text.encode() + order).hexdigest()
+
+
+def _search(search: Search, journal: Journal, runner: OnRay) -> list[Scored]:
+    def heard(plan: Plan, outcome: Outcome, trained: Trained | None) -> None:
+        journal.keep(plan.name, outcome)
+        if trained is None:
+            note(f"Left out {plan.name}: {outcome.problem}")
+            journal.log(plan.name, {"method": plan.method.name, **dict(plan.method)}, {}, outcome.problem)
+        elif search.selector.champion.probabilities is not None or plan.expert:
+            # Where the champion gives only labels, figures wait until its threshold has been found.
+            _log(
+                journal,
+                [search.selector.score(trained, search.memo[trained.node])],
+                "expert" if plan.expert else None,
+            )
+
+    search.known, search.on_outcome = journal.outcomes(), heard
+    journal.run.log(
+        params={
+            f"student.{key}": value
+            for key, value in search.student.recipe.items()
+            if key not in ("pickled", "config", "kept")
+        }
+    )
+    return search.selector.score_all(search.run(runner), search.workshop())
+
+
+def _log(journal: Journal, scored: Sequence[Scored], method: str | None = None) -> None:
+    for item in scored:
+        journal.log(
+            item.trained.name,
+            {"method": method or item.trained.method.name, **item.trained.params},
+            item.metrics,
+        )

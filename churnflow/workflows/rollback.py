@@ -1,0 +1,40 @@
+"""`rollback`: give the alias back to the champion before this one."""
+
+from churnflow.errors import ChurnflowError, InputError
+from churnflow.models.model import load
+from churnflow.promotion import ledger
+from churnflow.promotion.records import Record
+from churnflow.promotion.registry import Registry
+from churnflow.tracking import connect, store_errors
+from churnflow.workflows.result import Result
+
+
+@store_errors()
+def rollback(model: str, *, to: str | int | None = None, reason: str | None = None, alias: str = "champion") -> Result:
+    """Each call goes one champion further back. `to` names any earlier one."""
+    registry = Registry(connect(), model, alias)
+    state = ledger.read(registry)
+    ledger.report_outside(state.unsaved)
+    earlier = state.earlier_champions
+    if state.champion is None and earlier and registry.version(earlier[-1]) is None:
+        # The champion itself was deleted, so the one before it is what is wanted.
+        earlier.pop()
+    if not earlier:
+        raise InputError(f"The history of {model}@{alias} has no earlier champion to go back to.")
+    version = earlier[-1] if to is None else str(to)
+    others = f"Earlier champions, for --to: {', '.join(dict.fromkeys(reversed(earlier)))}."
+    if version not in earlier:
+        raise InputError(f"Version {version} is not an earlier champion. {others}")
+    if registry.version(version) is None:
+        raise InputError(f"Version {version}, the earlier champion, was deleted outside churnflow. {others}")
+    try:
+        load(registry.uri(version), "earlier champion")
+    except InputError as error:
+        raise InputError(f"{error} {others}") from error
+    stored = ledger.write(registry, Record("rollback", alias, state.champion, version, reason or "Rolled back."))
+    if not stored.moved:
+        raise ChurnflowError(stored.reason)
+    details = {"previous_version": state.champion and int(state.champion)}
+    return Result(
+        champion_version=int(version), notes=[f"Version {version} is {model}@{alias} again."], details=details
+    )

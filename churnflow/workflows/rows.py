@@ -1,0 +1,62 @@
+"""From a dataset and its split to the task of a search, for `train`, `retrain` and `study` alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from churnflow.comparison.coding import factorize
+from churnflow.comparison.weighting import weigh
+from churnflow.console import note
+from churnflow.data.columns import kind_of
+from churnflow.data.dataset import Dataset
+from churnflow.errors import InputError, listing
+from churnflow.runtime.answers import Answers
+from churnflow.runtime.values import take
+from churnflow.search.config import Config
+from churnflow.search.task import Part
+
+
+def usable_features(data: Dataset, config: Config) -> tuple[str, ...]:
+    """The feature columns of a first champion: all but those that only name their rows."""
+    names = data.reserve(config.training_weights).feature_names
+    ids = [name for name in names if kind_of(data.column(name)) == "id"]
+    if ids:
+        note(f"Not learning from {listing(ids)}, whose values differ in nearly every row.")
+    if data.array is None and len(ids) == len(names):
+        raise InputError(f"There are no feature columns in {data.name}.")
+    return tuple(name for name in names if name not in ids)
+
+
+def student_settings(config: Config, student: str | None) -> dict[str, Any]:
+    """The command line's student wins. The file's settings apply unless they are for another student."""
+    if student in (None, "auto"):
+        return config.student
+    return {
+        **(config.student if config.student.get("name", student) in (student, "auto") else {}),
+        "name": student,
+    }
+
+
+def seed_for(seed: int, generation: int) -> int:
+    """A retrain must not start from the champion's own random numbers, which would hide churn."""
+    if seed < 0:
+        raise InputError(f"The seed cannot be negative, got {seed}.")
+    return int(np.random.SeedSequence([seed, generation]).generate_state(1)[0] >> 2)
+
+
+def class_numbers(data: Dataset, classes: Sequence[Any]) -> np.ndarray:
+    return factorize(data.labels, "labels").over(classes).labels.astype(np.intp)
+
+
+def require_two_classes(data: Dataset, labels: np.ndarray) -> None:
+    if len(np.unique(labels)) < 2:
+        raise InputError(f"The target {data.target!r} has only one class in the training rows. A classifier needs two.")
+
+
+def part(data: Dataset, rows: np.ndarray, labels: np.ndarray, config: Config, champion: Answers | None = None) -> Part:
+    weights: np.ndarray | float = 1.0
+    if config.training_weights and len(rows):
+        given = weigh(len(rows), data.column(config.training_weights).iloc[rows], None, None, None).weights
+        weights = 1.0 if given is None else given / given.mean()
+    return Part(take(data.features, rows), labels[rows], champion and champion.take(rows), weights)

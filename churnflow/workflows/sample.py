@@ -1,0 +1,99 @@
+"""`sample`: the rows of a production log that are worth labelling."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from churnflow.comparison.coding import Coded, code
+from churnflow.comparison.transfer import CELLS, confusion_cell
+from churnflow.data import sampling
+from churnflow.data.dataset import Source
+from churnflow.errors import InputError, unknown
+from churnflow.evaluator.judging import predict
+from churnflow.evaluator.options import Options
+from churnflow.workflows.result import Result
+
+DESIGNS = "class", "cell", "disagreement"
+# Rows on which the models agree say nothing of the change, but some are needed for accuracy itself.
+_AGREEING_SHARE = 0.2
+
+
+def sample(
+    data: Source,
+    design: str,
+    size: int,
+    out: str | Path | None = None,
+    *,
+    target: Any = None,
+    champion: Any = None,
+    candidate: Any = None,
+    champion_column: str | None = None,
+    candidate_column: str | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Result:
+    """Draw `size` rows, which carry their strata and shares. `result.table` holds them.
+
+    Args:
+        design: "class" draws evenly by `target`, or without one by the champion's answer. "cell" draws
+            evenly over the champion's confusion cells. "disagreement" draws mostly rows that flip.
+    """
+    if design not in DESIGNS:
+        raise unknown("design", design, DESIGNS)
+    if out and isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
+        raise InputError("The output file is the log itself. Name another.")
+    if out and Path(out).exists():
+        raise InputError(f"{out} exists, and may hold labels. Remove it, or name another file.")
+    if design == "cell" and target is None:
+        raise InputError("The design 'cell' needs --target, to know where the champion is right.")
+    settings = Options(**options)
+    rows = settings.read(data, target)
+    if rows.array is not None or any(part is not None for part in settings.design(rows).values()):
+        raise InputError("`sample` draws from a table in which every row counts the same, with no weights or strata.")
+    models, columns = (
+        {"champion": champion, "candidate": candidate},
+        {"champion": champion_column, "candidate": candidate_column},
+    )
+    roles = (
+        ("champion", "candidate")
+        if design == "disagreement"
+        else ("champion",)
+        if design == "cell" or target is None
+        else ()
+    )
+    predictions = predict(rows, models, columns, settings, roles) or {"champion": rows.labels}
+    thresholds = {"champion": settings.champion_threshold, "candidate": settings.candidate_threshold}
+    coded = code(
+        rows.labels if rows.target else None,
+        predictions,
+        classes=settings.classes,
+        positive=settings.positive,
+        thresholds=thresholds,
+    )
+    wanted = {"agree": _AGREEING_SHARE, "disagree": 1 - _AGREEING_SHARE} if design == "disagreement" else {}
+    drawn = sampling.draw(rows.table, pd.Series(_strata(design, coded)), wanted, size, seed)
+    if out:
+        sampling.write(drawn, Path(out))
+    strata = drawn.groupby(sampling.STRATUM)[sampling.SHARE].agg(rows="size", share="first").to_dict("index")
+    notes = [
+        f"{name}: {part['rows']:,} rows, standing for {part['share']:.2%} of the log." for name, part in strata.items()
+    ]
+    notes.append(
+        "Label every row and keep the two churnflow columns. `compare` and `promote` then weight the file by themselves."
+    )
+    return Result(notes=notes, details={"strata": strata, "size": len(drawn)}, table=drawn)
+
+
+def _strata(design: str, coded: Coded) -> np.ndarray:
+    old, names = coded.answers["champion"].labels, np.array(coded.names, dtype=object)
+    if design == "disagreement":
+        return np.where(old == coded.answers["candidate"].labels, "agree", "disagree")
+    if coded.labels is None:
+        return ("champion says " + names)[old]
+    if design == "class":
+        return ("class " + names)[coded.labels]
+    if coded.positive is not None:
+        return np.array(CELLS)[confusion_cell(coded.labels, old, coded.positive)]
+    return np.stack(["wrong on " + names, "right on " + names])[1 * (old == coded.labels), coded.labels]
