@@ -24,8 +24,8 @@ def progress(title: str, total: int) -> Iterator[Callable[[float], None]]:
         def update(done: float) -> None:
             nonlocal printed
             bar.update(task, completed=done)
-            if not console.is_terminal and (tenths := int(10 * done / total)) > printed:
-                printed = tenths
+            if not console.is_terminal and (quarters := int(4 * done / total)) > printed:
+                printed = quarters
                 note(f"{title}: {done / total:.0%}")
 
         yield update

@@ -36,7 +36,8 @@ COMMANDS = {
     ),
     "promote": (
         "Judge a registered version, and make it champion if it passes.",
-        f"model data target candidate policy dry_run first force pyfunc_only alias {_KEYS} {_WEIGHTS} {_BOTH} {_REPORT} {_FILE}",
+        f"model data target candidate policy dry_run first force pyfunc_only alias {_KEYS} {_WEIGHTS} "
+        f"{_BOTH} {_REPORT} {_FILE}",
     ),
     "rollback": ("Go back to the champion before this one.", "model to reason alias json"),
     "history": ("Show who was champion when, and why.", "model alias json"),

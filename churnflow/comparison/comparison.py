@@ -84,7 +84,7 @@ class Comparison:
     @cached_property
     def slice_views(self) -> dict[tuple[str, str], View]:
         """By slice column and value."""
-        views = {}
+        views: dict[tuple[str, str], View] = {}
         for column, (codes, names) in self._slices.items():
             parts = tally(self.coded, self.weighting, codes).split("slice", len(names))
             views |= {
@@ -146,8 +146,8 @@ class Comparison:
             "either says positive": old | new,
             "both say positive": old & new,
         }
-        scores = [self._positive_scores(role) for role in ROLES]
-        if scores[0] is not None and scores[1] is not None:
+        scores = [found for role in ROLES if (found := self._positive_scores(role)) is not None]
+        if len(scores) == 2:
             cut = np.mean([_operating_point(score, said) for score, said in zip(scores, (old, new), strict=True)])
             flags["mean score"] = (scores[0] + scores[1]) / 2 >= cut
         return transfer.outcomes(self._actual, flags, self._weights)
@@ -200,7 +200,7 @@ class Comparison:
 
     @cached_property
     def _actual(self) -> np.ndarray:
-        return self.coded.labels == self.coded.positive
+        return np.asarray(self.coded.labels) == self.coded.positive
 
     def _says(self, role: str) -> np.ndarray:
         return self.coded.answers[role].labels == self.coded.positive

@@ -53,7 +53,7 @@ class View:
         cells = self.cells
         if not cells.total:
             return np.nan, cells.weight, 0.0
-        goal = Objective(name=objective, costs=self.costs)
+        goal = Objective.load({"name": objective, "costs": self.costs})
         return goal.measure(cells["labels"], cells[role], cells.weight, self.classes, self.positive)
 
 

@@ -88,7 +88,7 @@ def tally(coded: Coded, weighting: Weighting, slice_codes: np.ndarray | None = N
     }
     columns = given | {name: values for name, values in extra.items() if values is not None}
     sizes = [len(coded.classes) if name in (*given, "labels") else int(columns[name].max()) + 1 for name in columns]
-    weights, rows = weighting.weights, np.ones(len(given["champion"]), dtype=np.int8)
+    weights = weighting.weights
     if np.prod(sizes, dtype=float) <= _MAX_CELLS:
         keys = _keys(list(columns.values()), sizes, np.int32).astype(np.intp)
         counts = np.bincount(keys if weights is None or weights.all() else keys[weights > 0])
@@ -104,16 +104,16 @@ def tally(coded: Coded, weighting: Weighting, slice_codes: np.ndarray | None = N
         sums = [rows * 1.0] * 2
         columns = dict(zip(columns, np.unravel_index(cells, sizes), strict=True))
     else:
-        weights = rows * 1.0 if weights is None else weights
+        weights = np.ones(len(given["champion"])) if weights is None else weights
         kept = weights > 0
         columns = {name: column[kept] for name, column in columns.items()}
-        rows, sums = rows[kept].astype(np.int64), [weights[kept], weights[kept] ** 2]
+        rows, sums = np.ones(kept.sum(), dtype=np.intp), [weights[kept], weights[kept] ** 2]
     plain = weighting.weights is None and weighting.groups is None
     return Tally(columns, rows, sums[0], sums[1], _design(columns, rows, sums[0], sums[1], plain))
 
 
 def _keys(columns: Sequence[np.ndarray], sizes: Sequence[int], dtype: type) -> np.ndarray:
-    keys = columns[0].astype(dtype)
+    keys: np.ndarray = columns[0].astype(dtype)
     for column, size in zip(columns[1:], sizes[1:], strict=True):
         keys *= size
         keys += column

@@ -25,6 +25,7 @@ def confusion_cell(labels: np.ndarray, answers: np.ndarray, positive: int) -> np
 def error_transfer(cells: Tally, positive: int | None, weighted: bool) -> pd.DataFrame:
     """Rows are the champion's outcome and columns the candidate's: shares of traffic, or row counts."""
     roles = "champion", "candidate"
+    names: Sequence[str]
     if positive is None:
         names, (old, new) = ("right", "wrong"), (~cells.right(role) for role in roles)
     else:

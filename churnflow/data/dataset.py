@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from churnflow.runtime.values import Features, as_keys, find_column, key_of
 MAX_COLUMNS = 20_000
 MAX_CLASSES = 5_000
 
-Source = str | PathLike[str] | pd.DataFrame | np.ndarray | tuple[Any, Any]
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | np.ndarray | tuple[Any, Any]
 
 
 @dataclass(frozen=True)

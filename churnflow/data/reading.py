@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,8 @@ class Dialect(Settings):
 def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]:
     if not path.exists():
         raise InputError(f"There is no file {str(path)!r}.")
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"There are no rows in {path.name}.")
     endings = {ending.lower() for ending in path.suffixes[-2:]}
     try:
         if endings & {".parquet", ".pq"}:
@@ -40,7 +43,7 @@ def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]
         if ".npz" in endings:
             return _read_arrays(path)
         if endings & {".jsonl", ".ndjson", ".json"}:
-            exact = {"dtype": False, "convert_dates": False, "precise_float": True}
+            exact = {"dtype": False, "precise_float": True}
             encoding = "utf-8-sig" if dialect.encoding == "utf-8" else dialect.encoding
             return pd.read_json(path, lines=True, encoding=encoding, **exact), None
         if ".xlsx" in endings:
@@ -80,7 +83,7 @@ def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
 def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
     import duckdb
 
-    options = {"sep": dialect.separator} if dialect.separator else {}
+    options: dict[str, Any] = {"sep": dialect.separator} if dialect.separator else {}
     try:
         with duckdb.connect() as database:
             table = database.read_csv(

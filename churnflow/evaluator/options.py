@@ -22,7 +22,7 @@ class Options(Dialect):
     weight_column: str | None = None
     strata_column: str | None = None
     shares: dict[Any, float] | None = None
-    slices: tuple[str, ...] = Field((), validation_alias=AliasChoices("slices", "slice"))
+    slices: tuple[str, ...] = Field(default=(), validation_alias=AliasChoices("slices", "slice"))
     positive: Any = None
     classes: tuple[Any, ...] | None = None
     output: Output | None = None

@@ -87,6 +87,7 @@ class Workshop:
         experts: The plain students and helpers that trained for the guard, in groups of one kind.
         stakes: The cost of missing each class.
         room: How many models may be served in all.
+        start: What warm-started students began from.
     """
 
     classes: tuple[Any, ...]
@@ -100,6 +101,7 @@ class Workshop:
     threshold: float | None
     room: int
     memo: Memo
+    start: Any = None
     cache: dict[Any, Any] = field(default_factory=dict)
 
     def answers(self, node: Node) -> Answers:

@@ -1,11 +1,14 @@
 """Distillation (Jiang et al. 2021): mix the champion's probabilities into the labels."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
 from churnflow.methods.base import Fraction, Lesson, Method, Rows
 
 
 class Distillation(Method):
     name = "distillation"
-    space = {"teacher_weight": (0.2, 0.4, 0.6, 0.8, 0.9)}
+    space: ClassVar[Mapping[str, Sequence[Any]]] = {"teacher_weight": (0.2, 0.4, 0.6, 0.8, 0.9)}
 
     teacher_weight: Fraction = 0.5
 

@@ -16,7 +16,7 @@ class Interpolation(Method):
     champion_shares: tuple[Fraction, ...] = (0.2, 0.4, 0.6, 0.8)
 
     def combine(self, workshop: Workshop) -> Iterable[Trained]:
-        start = workshop.cache.get("start")
+        start = workshop.start
         for student in workshop.students:
             node: Any = student.node
             for share in self.champion_shares if start and student.from_champion else ():

@@ -19,7 +19,7 @@ class LabelSmoothing(Method):
 
     a: Fraction = 0.5
     b: Fraction = 0.0
-    k: int = Field(10, ge=1, le=1000)
+    k: int = Field(default=10, ge=1, le=1000)
 
     def lesson(self, rows: Rows) -> Lesson:
         if ("neighbours", self.k) not in rows.cache:

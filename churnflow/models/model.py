@@ -208,7 +208,7 @@ def _open_own(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
 
 def _open_outside(loaded: Loaded, data: Dataset, probe: Features, reading: Reading) -> Model:
     if card := loaded.card:
-        declared = {"classes": card.classes, "output": card.output}
+        declared: dict[str, Any] = {"classes": card.classes, "output": card.output}
         if card.threshold is not None and reading.threshold is None:
             declared |= {"threshold": card.threshold, "positive": card.classes[1]}
         reading = reading.model_copy(update=declared)

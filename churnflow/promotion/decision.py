@@ -34,7 +34,9 @@ class Decision:
         results = {finding.result for finding in self.findings if finding.blocking}
         if "fail" in results:
             return "reject"
-        return "promote" if "pass" in results and "unsettled" not in results else "inconclusive"
+        # Being a drop-in shows nothing about the answers.
+        shown = any(item.blocking and item.result == "pass" and item.value is not None for item in self.findings)
+        return "promote" if shown and "unsettled" not in results else "inconclusive"
 
     @property
     def more_rows(self) -> int | None:

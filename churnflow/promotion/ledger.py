@@ -123,5 +123,6 @@ def report_outside(records: Sequence[Record]) -> None:
     for record in records:
         if record.action == "outside":
             note(
-                f"Warning: {record.reason} It was on version {record.champion}, and is now on {record.candidate or 'none'}."
+                f"Warning: {record.reason} It was on version {record.champion}, and is now on "
+                f"{record.candidate or 'none'}."
             )

@@ -23,7 +23,10 @@ _WAIT_SECONDS = 120.0
 def _place() -> str:
     """Process ids mean something only on one host, since its last boot, and within one container."""
     namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {round(psutil.boot_time(), -1)} {namespace.stat().st_ino if namespace.exists() else ''}"
+    return (
+        f"{socket.gethostname()} {round(psutil.boot_time(), -1)} "
+        f"{namespace.stat().st_ino if namespace.exists() else ''}"
+    )
 
 
 class _Locks:

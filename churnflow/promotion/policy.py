@@ -1,7 +1,7 @@
 """When a candidate may replace the champion. Nothing here touches a registry."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -31,12 +31,12 @@ class Policy(Settings):
 
     objective: Literal["accuracy", "balanced_accuracy", "f1", "cost"] = "accuracy"
     costs: Costs | None = None
-    margin: float = Field(0.005, ge=0, le=1)
-    class_margin: float | None = Field(0.05, ge=0, le=1)
-    level: float = Field(0.95, ge=0.5, lt=1)
+    margin: float = Field(default=0.005, ge=0, le=1)
+    class_margin: float | None = Field(default=0.05, ge=0, le=1)
+    level: float = Field(default=0.95, ge=0.5, lt=1)
     drop_in: bool = True
     defaults: bool = True
-    rules: tuple[Rule, ...] = Field((), max_length=200)
+    rules: tuple[Rule, ...] = Field(default=(), max_length=200)
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
@@ -61,7 +61,7 @@ class Policy(Settings):
             Rule(metric=gain, above=0, reads="estimate", name="Wins exceed losses"),
         ]
         if self.class_margin is not None:
-            limits = {"at_least": -self.class_margin, "unsettled_beyond": -2 * self.class_margin}
+            limits: dict[str, Any] = {"at_least": -self.class_margin, "unsettled_beyond": -2 * self.class_margin}
             rules.append(
                 Rule(
                     metric="accuracy_change",

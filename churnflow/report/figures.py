@@ -17,10 +17,21 @@ _ROLES = {"champion": "#5f6b7a", "candidate": "#1f6fd0"}
 _METHODS = "#1f6fd0", "#e08a00", "#14907a", "#b0479b", "#7a5cd6", "#8a6d3b", "#3fb0d8", "#7f9a1e", "#c2413b"
 _POINTS = 400
 _STYLE: Any = {
-    "svg.fonttype": "none", "svg.hashsalt": "churnflow", "text.parse_math": False, "font.size": 10, "legend.frameon": False,
-    "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "axes.axisbelow": True, "grid.color": "#e8ebef",
-    "axes.edgecolor": "#9aa4b1", "axes.titlelocation": "left", "axes.titley": 1.0, "axes.titlesize": 11,
-}  # fmt: skip
+    "svg.fonttype": "none",
+    "svg.hashsalt": "churnflow",
+    "text.parse_math": False,
+    "font.size": 10,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebef",
+    "axes.edgecolor": "#9aa4b1",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "axes.titlesize": 11,
+}
 
 
 @contextmanager

@@ -28,7 +28,8 @@ def summary(title: str, comparison: Comparison, decision: Any) -> str:
         lines += ["", "| Rule | Result | Evidence |", "|---|---|---|"]
         for finding in decision.findings:
             lines.append(
-                f"| {_text(finding.rule)} | {finding.result}{'' if finding.blocking else ' (advisory)'} | {_text(finding.reason)} |"
+                f"| {_text(finding.rule)} | "
+                f"{finding.result}{'' if finding.blocking else ' (advisory)'} | {_text(finding.reason)} |"
             )
         lines += ["", _text(decision.summary)]
     return "\n".join(lines) + "\n"

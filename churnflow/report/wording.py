@@ -68,6 +68,7 @@ def weighting_warning(comparison: Comparison) -> str | None:
     if (raw * weighted > 0 and 0.5 < raw / weighted < 2) or raw == weighted:
         return None
     return (
-        f"The raw counts mislead. These rows show {metrics['wins']:,} wins and {metrics['losses']:,} losses, a change of "
+        f"The raw counts mislead. These rows show {metrics['wins']:,} wins and {metrics['losses']:,} "
+        "losses, a change of "
         f"{100 * raw:+.2f} points. Weighted to production traffic the change is {100 * weighted:+.2f} points."
     )

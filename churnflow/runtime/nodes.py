@@ -57,7 +57,7 @@ class Pool:
     def mean(self, classes: Sequence[Any], features: Any, memo: Memo) -> np.ndarray:
         shares = np.array(self.shares) / sum(self.shares)
         opinions = (model.answer(features, memo).over(classes).soft for model in self.models)
-        return sum(float(share) * opinion for share, opinion in zip(shares, opinions, strict=True))
+        return np.asarray(sum(float(share) * opinion for share, opinion in zip(shares, opinions, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-Features = pd.DataFrame | np.ndarray
+Features: TypeAlias = pd.DataFrame | np.ndarray
 
 # pandas reads most of these as missing and other readers keep them, so a feature treats both alike.
 MISSING_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import sys
 import tempfile
@@ -91,9 +92,12 @@ def _local(home: str) -> Iterator[None]:
     """Neither switch below is a documented opt-out, so a test watches every address that is contacted."""
     import ray
     from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader
 
     # Without this file in its home, a starting Ray queries the clouds' metadata addresses.
     Path(home, "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
+    Path(home, ".ray").mkdir()
+    Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
     inherited = {
         "HOME": home,
         "USERPROFILE": home,
@@ -106,8 +110,10 @@ def _local(home: str) -> Iterator[None]:
     clustered, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
         with environment(inherited):
+            AuthenticationTokenLoader.instance().reset_cache()
             ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
         yield
     finally:
         ray.shutdown()
+        AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = clustered

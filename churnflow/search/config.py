@@ -16,7 +16,7 @@ class Protocol(Settings):
     The champion's rows are the first of the students'. What is left over is not used.
     """
 
-    splits: int = Field(5, ge=1, le=1_000)
+    splits: int = Field(default=5, ge=1, le=1_000)
     champion_rows: PositiveFloat = 0.28
     training_rows: PositiveFloat = 0.7
     selection_rows: NonNegativeFloat = 0.15
@@ -29,18 +29,18 @@ class Config(Settings):
     student: dict[str, Any] = {}
     methods: dict[str, dict[str, Any] | list[dict[str, Any]] | None] | None = None
     search: Literal["grid", "random", "optuna"] = "grid"
-    samples: int = Field(24, ge=1, le=MAX_STUDENTS)
+    samples: int = Field(default=24, ge=1, le=MAX_STUDENTS)
     time_budget: PositiveFloat | None = None
     split: Shares | None = None
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
     training_weights: str | None = None
     add_columns: tuple[str, ...] = ()
-    gain_share: float = Field(0.5, ge=0, le=1)
-    max_models: int = Field(16, ge=1, le=200)
-    experts: int = Field(4, ge=1, le=64)
+    gain_share: float = Field(default=0.5, ge=0, le=1)
+    max_models: int = Field(default=16, ge=1, le=200)
+    experts: int = Field(default=4, ge=1, le=64)
     helpers: bool = True
     cohort_size: PositiveInt | None = None
-    gpus_per_trial: float | None = Field(None, ge=0, le=1)
+    gpus_per_trial: float | None = Field(default=None, ge=0, le=1)
     storage_path: str | None = None
     checkpoint_seconds: NonNegativeFloat = 60
     study: Protocol = Protocol()

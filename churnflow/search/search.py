@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Search:
         self.memo: Memo = {self.task.champion: self.task.selection.champion}
         self.plans: dict[str, Plan] = {}
         self.trained: dict[str, Trained] = {}
-        self._cache = {"start": self.materials[OWN].start}
+        self._cache: dict[Any, Any] = {}
 
     def _applies(self, space: Space) -> bool:
         """A default method that cannot run is left out, and one that the user named is an error."""
@@ -176,10 +177,20 @@ class Search:
         selection = self.task.selection
         tilt = np.ones(len(self.task.classes)) if self.class_weights is None else self.class_weights
         return Workshop(
-            self.task.classes, self.task.champion, self.students, list(groups.values()),
-            selection.features, selection.labels, self.selector.weights * tilt[selection.labels],
-            self.selector.stakes(self.task.threshold, tilt), self.task.threshold, self.config.max_models, self.memo, self._cache,
-        )  # fmt: skip
+            self.task.classes,
+            self.task.champion,
+            self.students,
+            list(groups.values()),
+            selection.features,
+            selection.labels,
+            self.selector.weights * tilt[selection.labels],
+            self.selector.stakes(self.task.threshold, tilt),
+            self.task.threshold,
+            self.config.max_models,
+            self.memo,
+            self.materials[OWN].start,
+            self._cache,
+        )
 
     @cached_property
     def _perturbed(self) -> Material:

@@ -15,8 +15,16 @@ from churnflow.search.config import MAX_STUDENTS, Config
 from churnflow.settings import Settings
 
 DEFAULT_METHODS = (
-    "distillation", "anchor", "label_smoothing", "focal", "warm_start", "interpolation", "blend", "guard", "distilled_guard",
-)  # fmt: skip
+    "distillation",
+    "anchor",
+    "label_smoothing",
+    "focal",
+    "warm_start",
+    "interpolation",
+    "blend",
+    "guard",
+    "distilled_guard",
+)
 _OPTUNA_ROUNDS = 3
 
 

@@ -1,8 +1,10 @@
 """Running jobs as Ray Tune trials. Results and restart points travel through Tune's storage path."""
 
+import io
 import logging
 import os
 import pickle
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -62,7 +64,11 @@ def capacity(config: Config, uses_gpu: bool) -> Capacity:
     return Capacity(slots, 1, wanted, total.get("memory", 0) / slots)
 
 
-def _trial(config: dict[str, Any], jobs: list[Any], shared: dict[int, Any], checkpoint_seconds: float) -> None:
+def _trial(
+    config: dict[str, Any], jobs: list[Any], shared: dict[int, Any], checkpoint_seconds: float, paths: list[str]
+) -> None:
+    # A factory, or a champion's own code, is found where the driver found it.
+    sys.path += [path for path in paths if path not in sys.path]
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ["USERPROFILE"] = os.environ[REAL_HOME]
     reported = saved = time.monotonic()
@@ -119,14 +125,24 @@ class _Collector(tune.Callback):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         finished, result = _read(trial.checkpoint)
-        if finished:
+        if finished and not self.error:
             self.delivered.add(trial.config["job"])
             try:
                 self.on_result(trial.config["job"], result)
             except Exception as error:
-                # Tune wraps what a callback raises; the caller wants the error itself.
+                # Tune would take it for the trial's own failure, and retry that.
                 self.error = error
-                raise
+
+
+class _OnError(tune.Stopper):
+    def __init__(self, collector: Any) -> None:
+        self.collector = collector
+
+    def __call__(self, trial_id: str, result: Any) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return getattr(self.collector, "error", None) is not None
 
 
 def run_jobs(
@@ -140,13 +156,17 @@ def run_jobs(
     """`shared` holds references to the object store. `on_result` gets each job's result, or a `Failure`."""
     collector = _Collector(jobs, on_result, on_progress)
     trainable = tune.with_parameters(
-        _trial, jobs=list(jobs), shared=shared, checkpoint_seconds=config.checkpoint_seconds
+        _trial,
+        jobs=list(jobs),
+        shared=shared,
+        checkpoint_seconds=config.checkpoint_seconds,
+        paths=list(map(os.path.abspath, sys.path)),
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(room.slots, len(jobs)))}
     with (
         tempfile.TemporaryDirectory(prefix="churnflow-tune-") as scratch,
-        redirect_stdout(None),
+        redirect_stdout(io.StringIO()),
         environment(dict(pending)),
     ):
         storage = config.storage_path or scratch
@@ -158,17 +178,13 @@ def run_jobs(
                 name=Path(scratch).name,
                 storage_path=storage if "://" in storage else str(Path(storage).expanduser().resolve()),
                 callbacks=[collector],
+                stop=_OnError(collector),
                 checkpoint_config=tune.CheckpointConfig(num_to_keep=2),
                 failure_config=tune.FailureConfig(max_failures=_RESTARTS),
                 verbose=0,
             ),
         )
-        try:
-            results = tuner.fit()
-        except Exception:
-            if collector.error:
-                raise collector.error from None
-            raise
+        results = tuner.fit()
     if collector.error:
         raise collector.error
     for result in results:

@@ -71,7 +71,7 @@ def _named(name: str, settings: dict[str, Any], features: Features, names: Seque
     if name in points or name in _STORED:
         return (points[name].load() if name in points else _STORED[name])(**settings)
     if ":" in name:
-        return _of_factory(name, features, names, classes)(factory=name, **settings)
+        return _of_factory(name, features, names, classes).load({**settings, "factory": name})
     import torchvision
 
     architectures = torchvision.models.list_models(torchvision.models)

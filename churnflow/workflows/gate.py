@@ -65,7 +65,7 @@ class Gate:
         gaps = differences(self.champion, candidate, self.rows, pyfunc_only=self.pyfunc_only)
         decision = self.policy.decide(comparison, attempt=attempt, differences=gaps)
         context = replace(context, title=f"{self.registry.name}: version {version} against {self.champion_version}")
-        details = {
+        details: dict[str, Any] = {
             "policy": self.policy.model_dump(mode="json"),
             "metrics": comparison.metrics,
             "data_hash": self.rows.digest,
@@ -89,10 +89,18 @@ class Gate:
         publish(decision, moved=False)
         action: Any = "promote" if move and decision.verdict == "promote" else "force" if move and force else "decision"
         entry = Record(
-            action, self.registry.alias, self.champion_version, version, force if action == "force" and force else decision.summary,
-            decision.verdict, metrics=json_ready({name: comparison.metrics[name] for name in _IN_HISTORY if name in comparison.metrics}),
-            data_hash=self.rows.digest, sketch=sketch, run_id=run.id, report=run.link(REPORT),
-        )  # fmt: skip
+            action,
+            self.registry.alias,
+            self.champion_version,
+            version,
+            force if action == "force" and force else decision.summary,
+            decision.verdict,
+            metrics=json_ready({name: comparison.metrics[name] for name in _IN_HISTORY if name in comparison.metrics}),
+            data_hash=self.rows.digest,
+            sketch=sketch,
+            run_id=run.id,
+            report=run.link(REPORT),
+        )
         stored = ledger.write(self.registry, entry, details | decision.to_dict()) if record else entry
         if entry.moved and not stored.moved:
             decision = replace(
@@ -102,9 +110,18 @@ class Gate:
         elif stored.moved:
             note(decision, moved=True)
         return Result(
-            comparison.metrics, decision.verdict, run.id, int(self.champion_version), int(version), stored.moved,
-            str(self.copies.report or entry.report), [*context.notes, self._next_step(decision, version, stored)], {}, comparison, decision,
-        )  # fmt: skip
+            comparison.metrics,
+            decision.verdict,
+            run.id,
+            int(self.champion_version),
+            int(version),
+            stored.moved,
+            str(self.copies.report or entry.report),
+            [*context.notes, self._next_step(decision, version, stored)],
+            {},
+            comparison,
+            decision,
+        )
 
     def _next_step(self, decision: Decision, version: str, stored: Record) -> str:
         name, alias = self.registry.name, self.registry.alias
@@ -113,7 +130,13 @@ class Gate:
             return f"Version {version} is now {name}@{alias}{forced}. To undo that: churnflow rollback --model {name}"
         stays = f"The alias {alias!r} has not moved."
         if decision.verdict == "promote":
-            return f"{stays} To move it: churnflow promote --model {name} --candidate {version} --data FILE --target {self.rows.target}"
+            return (
+                f"{stays} To move it: churnflow promote --model {name} --candidate {version} --data FILE "
+                f"--target {self.rows.target}"
+            )
         if decision.verdict == "inconclusive":
-            return f"{stays} Label more rows that neither model has seen, then judge version {version} on them with churnflow promote."
+            return (
+                f"{stays} Label more rows that neither model has seen, then judge version {version} on "
+                "them with churnflow promote."
+            )
         return f"{stays} The report shows where the candidate loses; more or newer training rows are the usual remedy."

@@ -63,7 +63,8 @@ class Prepared:
         needed = special.ndtri(0.5 + policy.level / 2) ** 2 / policy.margin if policy.defaults and policy.margin else 0
         if (effective := gate.estimate("effective_rows").value) < needed:
             note(
-                f"The gate is small: {effective:,.0f} rows, where showing that a candidate is no worse takes {needed:,.0f} "
+                f"The gate is small: {effective:,.0f} rows, where showing that a candidate is no "
+                f"worse takes {needed:,.0f} "
                 "or more. Expect 'inconclusive' unless the gain is large."
             )
         task, coded = self.task, selection.coded
@@ -98,7 +99,7 @@ def prepare(loaded: Loaded, given: Rows, options: Options, config: Config, seed:
     champion = open_model(loaded, data, options.reading("champion"))
     names, added, notes = _feature_names(champion, data, config)
     shares = config.split or (card.split.shares if card else Shares())
-    keys = {"id": options.id, "group": options.group, "time": options.time}
+    keys: dict[str, Any] = {"id": options.id, "group": options.group, "time": options.time}
     recipe = SplitRecipe(features=card.split.features if card else names, shares=shares, **keys)
     parts = split(data, recipe, loaded.lineage, holdout)
     if parts.left_out:

@@ -76,7 +76,8 @@ def _check_roles(registry: Registry, champion: str | None, version: str, first: 
     where = f"{registry.name}@{registry.alias}"
     if champion is None and not first:
         raise InputError(
-            f"There is no {where} to compare with. If its alias was lost, restore it with `rollback`; if there never was one, pass --first."
+            f"There is no {where} to compare with. If its alias was lost, restore it with `rollback`; "
+            "if there never was one, pass --first."
         )
     if champion is not None and first:
         raise InputError(f"--first is for a model with no champion, but version {champion} is {where}.")
@@ -110,5 +111,8 @@ def _first(registry: Registry, candidate: Model, version: str, rows: Dataset, dr
     )
     if not dry_run and not (stored := ledger.write(registry, entry)).moved:
         raise ChurnflowError(stored.reason)
-    told = f"Version {version} {'would become' if dry_run else 'is now'} {registry.name}@{registry.alias}. There was none to compare with."
+    told = (
+        f"Version {version} {'would become' if dry_run else 'is now'} {registry.name}@{registry.alias}. "
+        "There was none to compare with."
+    )
     return Result(metrics, "promote", candidate_version=int(version), promoted=not dry_run, notes=[told])

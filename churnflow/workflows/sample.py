@@ -81,7 +81,8 @@ def sample(
         f"{name}: {part['rows']:,} rows, standing for {part['share']:.2%} of the log." for name, part in strata.items()
     ]
     notes.append(
-        "Label every row and keep the two churnflow columns. `compare` and `promote` then weight the file by themselves."
+        "Label every row and keep the two churnflow columns. `compare` and `promote` then weight the "
+        "file by themselves."
     )
     return Result(notes=notes, details={"strata": strata, "size": len(drawn)}, table=drawn)
 

@@ -77,7 +77,7 @@ def _replicate(data: Dataset, keys: np.ndarray, config: Config, seed: int) -> Re
         )
     keys = mix(keys + np.uint64(seed)) if keys.dtype == np.uint64 else keys
     parts = np.split(np.argsort(keys, kind="stable"), np.cumsum([training, selection, test]))
-    return Replicate(parts[0][:champion], *parts[:3], seed)
+    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed)
 
 
 def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:

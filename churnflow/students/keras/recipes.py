@@ -77,7 +77,7 @@ class KerasStudent(Student):
         loss = keras.losses.BinaryCrossentropy if single else keras.losses.CategoricalCrossentropy
         model.compile(keras.optimizers.Adam(self.learning_rate), loss(from_logits=logits), steps_per_execution=32)
         columns = slice(1 if single else 0, None)
-        options = {}
+        options: dict[str, Any] = {}
         if self.early_stopping and (check := pupil.check):
             options["validation_data"] = (
                 np.asarray(cohort.check_x),

@@ -65,6 +65,7 @@ def _dense(scorer: Dense) -> nn.Module:
 def save_pytorch(node: Single, interface: Interface, folder: Path) -> None:
     assert isinstance(node.scorer, Dense | TorchProgram)
     body = _dense(node.scorer) if isinstance(node.scorer, Dense) else node.scorer.build()
+    shape: tuple[int, ...]
     if isinstance(node.encoder, TableEncoder):
         body, shape = nn.Sequential(Numbers(node.encoder), body), (len(node.encoder.inputs),)
     else:

@@ -38,7 +38,7 @@ class TorchStudent(Student):
     cohort_limit = 16
     mixed_precision: ClassVar[bool] = False
 
-    epochs: int | None = Field(None, ge=1, le=100_000)
+    epochs: int | None = Field(default=None, ge=1, le=100_000)
     batch_size: PositiveInt = 256
     learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.01
@@ -93,7 +93,7 @@ class Mlp(TorchStudent):
     name = "mlp"
     cohort_limit = 256
 
-    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field((128, 128), max_length=32)
+    hidden: tuple[Annotated[int, Field(ge=1, le=16_384)], ...] = Field(default=(128, 128), max_length=32)
 
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Weights | None:
         """New columns and categories start at zero, and new classes start out unlikely."""
@@ -131,7 +131,7 @@ def _images(features: Features) -> ArrayEncoder | None:
 class ImageStudent(TorchStudent):
     mixed_precision = True
 
-    epochs: int | None = Field(30, ge=1, le=100_000)
+    epochs: int | None = Field(default=30, ge=1, le=100_000)
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 5e-3
     weight_decay: NonNegativeFloat = 0.05
@@ -149,7 +149,7 @@ class ImageStudent(TorchStudent):
 class ResNet20(ImageStudent):
     name = "resnet20"
 
-    width: int = Field(16, ge=1, le=256)
+    width: int = Field(default=16, ge=1, le=256)
 
     def build(self, shape: tuple[int, ...], classes: int) -> Any:
         from churnflow.students.torch.architectures import resnet20
@@ -178,10 +178,10 @@ class BiLstm(TorchStudent):
 
     column: str | None = None
     vocabulary: int = Field(20_000, ge=1, le=1_000_000)
-    length: int = Field(200, ge=1, le=10_000)
-    embedding: int = Field(64, ge=1, le=4096)
-    units: int = Field(64, ge=1, le=4096)
-    epochs: int | None = Field(6, ge=1, le=100_000)
+    length: int = Field(default=200, ge=1, le=10_000)
+    embedding: int = Field(default=64, ge=1, le=4096)
+    units: int = Field(default=64, ge=1, le=4096)
+    epochs: int | None = Field(default=6, ge=1, le=100_000)
     batch_size: PositiveInt = 64
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:

@@ -1,0 +1,215 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from churnflow.checks import check_student
+from churnflow.methods import Anchor, Baseline, Distillation, Focal, Lesson, Method
+from churnflow.runtime.answers import Answers, softmax
+from churnflow.runtime.nodes import Single
+from churnflow.search.cohorts import CohortJob, Plan
+from churnflow.search.task import Part, Task
+from churnflow.students import Pupil
+from churnflow.students.keras.recipes import KerasMlp
+from churnflow.students.sklearn.recipes import BoostedTrees, EstimatorFactory, LightGbm, XgBoost
+from churnflow.students.torch.batches import pack
+from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20, TorchFactory
+from churnflow.students.torch.stacked import Stacked
+from churnflow.students.torch.step import Batch
+from tests.helpers import PLACE, numbers, pictures, reviews
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+METHODS = Baseline(), Distillation(teacher_weight=0.6), Anchor(epsilon=0.6), Focal(), Distillation(teacher_weight=0.9)
+PLANS = tuple(Plan(str(method), method, 0, seed=number % 2, required=True) for number, method in enumerate(METHODS))
+WITH_DROPOUT = TorchFactory(factory="tests.factories:with_dropout", epochs=4, batch_size=64)
+
+
+def material(student, classes=3):
+    table = numbers(1500, classes=classes)
+    teacher = softmax(2 * np.eye(classes)[table.y] + np.random.default_rng(0).normal(size=(1500, classes)))
+    answers = Answers(tuple(range(classes)), teacher.argmax(axis=1), teacher)
+    parts = (
+        Part(table[rows], table.y.to_numpy()[rows], answers.take(rows)) for rows in (slice(1100), slice(1100, None))
+    )
+    return Task(answers.classes, ("p", "q", "r"), *parts, seed=0).material(student, None)
+
+
+def run(plans, given, **place):
+    return CohortJob(tuple(plans)).run(replace(PLACE, fetch=lambda key: given, **place))
+
+
+@pytest.mark.parametrize(
+    "student",
+    [Mlp(hidden=(32, 16), epochs=40, batch_size=50), Mlp(epochs=3), WITH_DROPOUT],
+    ids=["stops early", "default", "module"],
+)
+def test_a_student_in_a_cohort_matches_the_same_student_alone(student):
+    given = material(student)
+    together = run(PLANS, given)
+    assert not np.allclose(together[0].probabilities, together[4].probabilities, atol=0.01)
+    for plan, outcome in zip(PLANS, together, strict=True):
+        np.testing.assert_allclose(outcome.probabilities, run([plan], given)[0].probabilities, atol=1e-4)
+
+
+def test_the_written_out_gradient_is_autograds():
+    random = np.random.default_rng(0)
+    x, teacher = torch.tensor(random.normal(size=(20, 4)), dtype=torch.float32), softmax(random.normal(size=(20, 3)))
+    lesson = Lesson(softmax(random.normal(size=(20, 3))), random.random(20), random.random(20))
+    networks = Stacked((4, 8, 5, 3))
+    weights = networks.initial([Pupil(lesson)])
+    networks.bind(weights, gradient := torch.zeros_like(weights), [0])
+    networks.descend(Batch(x, *pack([lesson], teacher)), 0)
+
+    parts = [torch.tensor(part, requires_grad=True) for part in networks.weights_of(0).values()]
+    logits = x
+    for layer in range(3):
+        logits = torch.nn.functional.linear(logits.relu() if layer else logits, parts[2 * layer], parts[2 * layer + 1])
+    gap = logits - torch.tensor(np.log(teacher))
+    distance = (gap - gap.mean(dim=1, keepdim=True)).square().sum(dim=1) / 2
+    entropy = torch.nn.functional.cross_entropy(logits, torch.tensor(lesson.targets), reduction="none")
+    (entropy @ torch.tensor(lesson.weights) + distance @ torch.tensor(lesson.logit_weights)).backward()
+    expected = torch.cat([part.grad.flatten() for part in parts])
+    np.testing.assert_allclose(gradient[0, : len(expected)], expected, atol=1e-5)
+
+
+class Broken(Method):
+    name = "broken"
+
+    raises: bool = False
+
+    def lesson(self, rows):
+        if self.raises:
+            raise MemoryError("no room")
+        return Lesson(rows.one_hot * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("method", "problem"), [(Broken(), "it diverged"), (Broken(raises=True), "MemoryError: no room")]
+)
+def test_one_failing_student_does_not_spoil_its_cohort(method, problem):
+    given = material(Mlp(hidden=(16,), epochs=5))
+    first, failed, last = run([PLANS[0], Plan("broken", method, 0, 0), PLANS[1]], given)
+    assert failed.problem == problem
+    for outcome, clean in zip((first, last), run(PLANS[:2], given), strict=True):
+        np.testing.assert_allclose(outcome.probabilities, clean.probabilities, atol=1e-5)
+
+
+@pytest.mark.parametrize("student", [Mlp(hidden=(16,), epochs=6), WITH_DROPOUT], ids=["stacked", "module"])
+def test_resuming_from_a_checkpoint_gives_the_same_students(student):
+    given, states = material(student), []
+    whole = run(PLANS, given, report=lambda done, state: states.append(copy.deepcopy(state())) if state else None)
+    assert states[1].epoch == 2
+    for before, after in zip(whole, run(PLANS, given, resume=states[1]), strict=True):
+        np.testing.assert_array_equal(before.probabilities, after.probabilities)
+
+
+class Contrary(Method):
+    name = "contrary"
+
+    def lesson(self, rows):
+        return Lesson(np.roll(rows.one_hot, 1, axis=1))
+
+
+def test_a_hopeless_student_stops_halfway_unless_it_is_protected():
+    given, live = material(Mlp(hidden=(16,), epochs=20, learning_rate=0.03, early_stopping=False)), []
+    plans = [
+        Plan("kept", Contrary(), 0, 0, required=True),
+        Plan("dropped", Contrary(), 0, 0),
+        Plan("sound", Baseline(), 0, 0),
+    ]
+    run(plans, given, report=lambda done, state: live.append(list(state().live)) if state else None)
+    assert (live[8], live[9], live[-1]) == ([0, 1, 2], [0, 2], [0, 2])
+
+
+def test_past_the_deadline_only_the_baselines_cohort_trains():
+    place = replace(PLACE, fetch=lambda key: material(Mlp(hidden=(4,), epochs=2)))
+    assert CohortJob(PLANS[:1], deadline=1).run(place)[0].problem is None
+    assert CohortJob((Plan("late", Baseline(), 0, 0),), deadline=1).run(place)[0].problem == "the time budget ran out"
+
+
+def test_a_warm_start_answers_as_the_champion_despite_new_columns_and_classes():
+    student, table = Mlp(hidden=(8,), epochs=2), numbers(200).assign(town=["a", "b"] * 100)
+    given = material(student)
+    champion = Single((0, 1, 2), given.encoder, run(PLANS[:1], given)[0].scorer)
+    encoder = student.encoder(table, ["town", "p", "q", "r"], champion)
+    started = Single(
+        (0, 1, 2, 3), encoder, replace(champion.scorer, weights=student.start(champion, encoder, (0, 1, 2, 3)))
+    )
+    np.testing.assert_array_equal(started.answer(table).labels, champion.answer(table).labels)
+    assert Mlp(hidden=(9,)).start(champion, encoder, (0, 1, 2)) is None
+
+
+@pytest.mark.parametrize(
+    "student",
+    [
+        Mlp(epochs=20),
+        TorchFactory(factory="tests.factories:with_dropout", epochs=30, learning_rate=0.02),
+        BoostedTrees(),
+        LightGbm(),
+        XgBoost(params={"n_estimators": "10"}),
+        EstimatorFactory(factory="tests.factories:pipeline"),
+        EstimatorFactory(factory="sklearn.neighbors:KNeighborsClassifier"),
+        KerasMlp(epochs=8, hidden=(16,), learning_rate=0.02),
+    ],
+    ids=lambda student: getattr(student, "factory", student.name),
+)
+def test_table_students_conform(student):
+    check_student(student)
+
+
+def test_image_and_text_students_conform():
+    x, y = pictures(128)
+    check_student(ResNet20(width=4, epochs=8, batch_size=32), x, 1 * (y == "down"))
+    table = reviews(400)
+    text = BiLstm(vocabulary=100, length=8, embedding=8, units=8, epochs=12, learning_rate=0.02)
+    check_student(text, table[["text"]], 1 * (table.label == "good").to_numpy())
+
+
+def test_the_champion_is_asked_about_the_augmented_batch():
+    from churnflow.search.cohorts import _cohort
+    from churnflow.students.torch.batches import Batches
+
+    x, y = pictures(64)
+    student, rows = ResNet20(width=2, epochs=1, batch_size=16), Part(x, 1 * (y == "down"))
+    task = Task((0, 1), (), rows, rows, seed=0)
+    first = task.material(student, None)
+    champion = Single((0, 1), first.encoder, run(PLANS[:1], first)[0].scorer)
+    rows = replace(rows, champion=champion.answer(x))
+    given = Task((0, 1), (), rows, rows, 1, champion).material(student, None)
+    batches = Batches(student, _cohort([Plan("copy", Distillation(teacher_weight=1), 0, 0)], given, PLACE))
+    batches.serve([0])
+    batch = next(batches.epoch(0))
+    assert not all((x == image.numpy()).all(axis=(1, 2, 3)).any() for image in batch.x)
+    np.testing.assert_allclose(batch.lessons[:, 0, :2], champion.answer(batch.x.numpy()).soft, atol=1e-5)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "student",
+    [Mlp(hidden=(32,), epochs=5), TorchFactory(factory="tests.factories:plain", epochs=5)],
+    ids=["stacked", "module"],
+)
+def test_a_gpu_with_and_without_graphs_agrees_with_the_cpu(student):
+    on_cpu = run(PLANS, material(student))
+    for capture in (True, False):
+        on_gpu = run(PLANS, material(student.model_copy(update={"capture": capture})), device="cuda")
+        for expected, found in zip(on_cpu, on_gpu, strict=True):
+            np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=0.02)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["images", "text"])
+def test_images_and_text_learn_on_a_gpu_and_serve_on_the_cpu(kind):
+    (x, y), table = pictures(256), reviews(400)
+    student, rows, names = {
+        "images": (ResNet20(width=8, epochs=8, batch_size=32), Part(x, 1 * (y == "down")), ()),
+        "text": (
+            BiLstm(vocabulary=100, length=8, epochs=12),
+            Part(table, 1 * (table.label == "good").to_numpy()),
+            ("text",),
+        ),
+    }[kind]
+    for outcome in run([PLANS[0]] * 2, Task((0, 1), names, rows, rows, 0).material(student, None), device="cuda"):
+        assert np.mean(outcome.probabilities.argmax(axis=1) == rows.labels) > 0.9
