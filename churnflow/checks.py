@@ -57,7 +57,7 @@ def check_student(student: Student, features: Features | None = None, labels: np
     """
     if features is None or labels is None:
         features = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3)), columns=["a", "b", "c"])
-        labels = (features.a > 0).to_numpy(dtype=np.intp)
+        labels = np.asarray(features["a"] > 0, dtype=np.intp)
     contrary = Answers((0, 1), 1 - labels, np.eye(2, dtype=np.float32)[1 - labels] * 0.9 + 0.05)
     rows, names = Part(features, labels, contrary), tuple(getattr(features, "columns", ()))
     task = Task((0, 1), names, rows, rows, seed=0)

@@ -1,5 +1,7 @@
 """Each command's options, and the way from them to a workflow and an exit code."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -83,6 +85,9 @@ def run(command: str, options: dict[str, Any]) -> int:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # Libraries load millions of objects that never die; looking through them again and again costs a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         with _output_held_back():
             workflow = getattr(importlib.import_module(f"churnflow.workflows.{command}"), command)

@@ -85,6 +85,7 @@ class Workshop:
         champion: The champion, as a part for a larger model.
         students: Every student that trained, the baseline first.
         experts: The plain students and helpers that trained for the guard, in groups of one kind.
+        tilt: The class weights that students trained with, which `weights` include.
         stakes: The cost of missing each class.
         room: How many models may be served in all.
         start: What warm-started students began from.
@@ -97,6 +98,7 @@ class Workshop:
     features: Features
     labels: np.ndarray
     weights: np.ndarray
+    tilt: np.ndarray
     stakes: tuple[float, ...]
     threshold: float | None
     room: int

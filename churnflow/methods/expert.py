@@ -10,9 +10,13 @@ from churnflow.runtime.answers import log, softmax
 from churnflow.runtime.nodes import Mixture, Node, Pool
 
 
-def build_expert(workshop: Workshop, room: int | None = None) -> tuple[Node, Mixture]:
-    """The champion as it will be served, folded if it must be, and the expert beside it."""
-    room = room or workshop.room
+def build_expert(workshop: Workshop, *, unbounded: bool = False) -> tuple[Node, Mixture]:
+    """The champion as it will be served, folded if it must be, and the expert beside it.
+
+    An `unbounded` expert is not for serving, and uses every model there is.
+    """
+    everything = 2 * (len(workshop.champion.members) + sum(map(len, workshop.experts)))
+    room = everything if unbounded else workshop.room
     if ("expert", room) not in workshop.cache:
         # An old guard keeps at least half of the room.
         groups = _share_out(workshop.experts, room - min(len(workshop.champion.members), room // 2))

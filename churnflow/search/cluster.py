@@ -7,15 +7,22 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partialmethod
 from pathlib import Path
 from types import FrameType
+from typing import Any
+from unittest.mock import patch
+
+import psutil
 
 from churnflow.errors import InputError
 
 REAL_HOME = "CHURNFLOW_REAL_HOME"
 
+# Tune asks for workers with variables of its own, so those started in advance would go unused.
+_NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
 _TUNE = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -89,14 +96,16 @@ def _joined(address: str) -> Iterator[None]:
 
 @contextmanager
 def _local(home: str) -> Iterator[None]:
-    """Neither switch below is a documented opt-out, so a test watches every address that is contacted."""
+    """No switch below is a documented opt-out, so a test watches every address that is contacted."""
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._private.node import Node
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     # Without this file in its home, a starting Ray queries the clouds' metadata addresses.
     Path(home, "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
-    Path(home, ".ray").mkdir()
+    Path(home, ".ray").mkdir(mode=0o700)
+    Path(home, ".ray", "auth_token").touch(mode=0o600)
     Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
     inherited = {
         "HOME": home,
@@ -107,13 +116,33 @@ def _local(home: str) -> Iterator[None]:
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
         "MLFLOW_RUN_ID": None,
     }
-    clustered, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    try:
-        with environment(inherited):
+    # One machine needs no dashboard, autoscaler or log relay, and starting them takes a second.
+    unneeded = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None)
+    with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        try:
+            with environment(inherited), patch.multiple(Node, **unneeded):
+                AuthenticationTokenLoader.instance().reset_cache()
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _system_config=_NO_IDLE_WORKERS,
+                )
+            yield
+        finally:
+            with patch.object(Node, "kill_all_processes", partialmethod(_kill_now, Node.kill_all_processes)):
+                ray.shutdown()
             AuthenticationTokenLoader.instance().reset_cache()
-            ray.init(address="local", include_dashboard=False, logging_level=logging.ERROR, log_to_driver=False)
-        yield
-    finally:
-        ray.shutdown()
-        AuthenticationTokenLoader.instance().reset_cache()
-        ray_constants.ENABLE_RAY_CLUSTER = clustered
+
+
+def _kill_now(node: Any, kill: Callable[..., None], **options: Any) -> None:
+    """Ray gives each process a second to leave, though nothing in them is worth saving."""
+    workers = []
+    for started in node.all_processes.get("raylet", []):
+        with suppress(psutil.Error):
+            workers += psutil.Process(started.process.pid).children(recursive=True)
+    kill(node, **options | {"allow_graceful": False})
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()

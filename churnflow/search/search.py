@@ -184,6 +184,7 @@ class Search:
             selection.features,
             selection.labels,
             self.selector.weights * tilt[selection.labels],
+            tilt,
             self.selector.stakes(self.task.threshold, tilt),
             self.task.threshold,
             self.config.max_models,
@@ -196,7 +197,7 @@ class Search:
     def _perturbed(self) -> Material:
         """Training, unlabelled and made-up rows, each with the expert's opinion."""
         task, material = self.task, self.materials[OWN]
-        _, expert = build_expert(self.workshop(), room=1_000)
+        _, expert = build_expert(self.workshop(), unbounded=True)
         more = [] if task.unlabelled is None else [task.taught(task.unlabelled)]
         if self._is_table:
             features = task.training.features[list(task.names)] if task.names else task.training.features

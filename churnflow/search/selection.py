@@ -1,7 +1,7 @@
 """Choosing the winner on the selection rows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,28 +11,15 @@ from churnflow.comparison import Comparison
 from churnflow.comparison.coding import Coded
 from churnflow.comparison.weighting import Weighting
 from churnflow.methods import Trained, Workshop
+from churnflow.methods.expert import build_expert
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
+from churnflow.search.scoring import Scored, Scorer
 
-
-@dataclass(frozen=True)
-class Scored:
-    """A candidate's figures on the selection rows. `expected` is `objective` with less of its noise."""
-
-    trained: Trained
-    objective: float
-    expected: float
-    accuracy: float
-    churn: float
-    bad_churn: float
-
-    @property
-    def models(self) -> int:
-        return len(self.trained.node.members)
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in ("objective", "accuracy", "churn", "bad_churn", "models")}
+# A pick exactly at the target would miss it on new rows half of the time. So it aims this many standard
+# errors higher, unless that takes more than this share of the best gain, where bad churn climbs steeply.
+_HEADROOM_ERRORS = 0.5
+_HEADROOM_CAP = 0.8
 
 
 @dataclass(frozen=True)
@@ -58,6 +45,11 @@ class Selector:
     def weights(self) -> np.ndarray:
         return np.ones(len(self.labels)) if self.weighting.weights is None else self.weighting.weights
 
+    @cached_property
+    def count(self) -> Scorer:
+        shares = self.weights / self.weights.sum()
+        return Scorer(self.policy.goal, self.classes, self.positive, self.labels, self.champion.labels, shares)
+
     def stakes(self, threshold: float | None, tilt: np.ndarray) -> tuple[float, ...]:
         """The cost of missing each class: the user's, or else what the champion's threshold implies.
 
@@ -69,66 +61,46 @@ class Selector:
             return tuple((stated / tilt).tolist())
         return (1.0,) * len(self.classes) if threshold is None else (max(threshold, 1e-9), max(1 - threshold, 1e-9))
 
-    def objective(self, answers: np.ndarray) -> float:
-        score = self.policy.goal.measure(self.labels, answers, self.weights, self.classes, self.positive)[0]
-        return 0.0 if np.isnan(score) else score
-
-    def score(self, trained: Trained, answers: Answers) -> Scored:
-        shares, right = self.weights / self.weights.sum(), answers.labels == self.labels
-        flips = answers.labels != self.champion.labels
-        bad = flips & (self.champion.labels == self.labels)
-        objective = self.objective(answers.labels)
-        return Scored(trained, objective, objective, float(shares @ right), float(shares @ flips), float(shares @ bad))
-
     def score_all(self, candidates: Sequence[Trained], workshop: Workshop) -> list[Scored]:
-        return [self.score(trained, workshop.answers(trained.node)) for trained in candidates]
+        beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
+        score = replace(self.count, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
+        return [score(trained, workshop.answers(trained.node).labels) for trained in candidates]
 
-    def _target(self, scored: Sequence[Scored]) -> float:
-        """Match the baseline, and keep a share of the best student's gain over the champion."""
-        champion = self.objective(self.champion.labels)
-        best = max(item.expected for item in scored if item.models == 1)
-        return max(scored[0].expected, champion + self.gain_share * (best - champion))
+    def _target(self, scored: Sequence[Scored], pool: Sequence[Scored]) -> float:
+        """The gain that matches the baseline and keeps a share of the best student's."""
+        least = max(scored[0].gain, self.gain_share * max(item.gain for item in scored if item.models == 1))
+        headroom = min(least + _HEADROOM_ERRORS * scored[0].error, _HEADROOM_CAP * max(item.gain for item in pool))
+        return max(least, headroom)
 
     def losses(self, students: Sequence[Trained], workshop: Workshop) -> dict[str, float]:
         """One number per student for a sampler to lower: bad churn, and a steep price for falling short."""
         scored = self.score_all(students, workshop)
-        target = self._target(scored)
-        return {item.trained.name: item.bad_churn + 5 * max(0, target - item.expected) for item in scored}
+        target = self._target(scored, scored)
+        return {item.trained.name: item.risk + 5 * max(0, target - item.gain) for item in scored}
 
-    def choose(
-        self,
-        scored: Sequence[Scored],
-        workshop: Workshop,
-        allowed: Callable[[Scored], bool] = lambda item: True,
-    ) -> Choice:
+    def choose(self, scored: Sequence[Scored], workshop: Workshop, *, single_model: bool = False) -> Choice:
         """`scored` starts with the baseline."""
-        target, champion = self._target(scored), self.objective(self.champion.labels)
-        pool = [item for item in scored if allowed(item)]
-        best = max(pool, key=lambda item: (item.expected, -item.bad_churn, -item.models))
+        pool = [item for item in scored if item.models == 1 or not single_model]
         name = self.policy.objective.replace("_", " ")
-        if self.max_bad_churn is not None:
-            ranked = sorted(
-                (item for item in pool if item.bad_churn <= self.max_bad_churn),
-                key=lambda item: -item.expected,
-            )
-            shortfall = f"No candidate that beats the champion fits within {self.max_bad_churn:.2%} bad churn"
+        if self.max_bad_churn is None:
+            target = self._target(scored, pool) - 1e-12
+            ranked = sorted((item for item in pool if item.gain >= target), key=lambda item: (item.risk, item.models))
+            shortfall = f"No candidate beat the champion, matched the baseline on {name} and passed the class rules"
         else:
             ranked = sorted(
-                (item for item in pool if item.expected >= target - 1e-12),
-                key=lambda item: (item.bad_churn, item.models),
+                (item for item in pool if item.bad_churn <= self.max_bad_churn), key=lambda item: -item.gain
             )
-            shortfall = (
-                f"No candidate beat the champion while matching the baseline on {name} and passing the class rules"
-            )
+            shortfall = f"No candidate that beats the champion fits within {self.max_bad_churn:.2%} bad churn"
         for item in ranked:
-            if item.expected > champion and self._passes(workshop.answers(item.trained.node)):
+            if item.gain > 0 and self._passes(workshop.answers(item.trained.node)):
                 return Choice(item)
+        best = max(pool, key=lambda item: (item.gain, -item.risk, -item.models))
         return Choice(best, f"{shortfall}, so the best on {name} is judged.")
 
     def _passes(self, answers: Answers) -> bool:
-        comparison = Comparison(
-            Coded(self.classes, self.labels, {"champion": self.champion, "candidate": answers}, self.positive),
-            self.weighting,
-        )
-        within = self.max_bad_churn is None or comparison.estimate("bad_churn", level=0.9).upper <= self.max_bad_churn
-        return within and self.policy.passes_class_rules(comparison)
+        coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": answers}, self.positive)
+        comparison = Comparison(coded, self.weighting)
+        # A budget is a promise about new rows, so the interval must fit within it too.
+        if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.9).upper > self.max_bad_churn:
+            return False
+        return self.policy.passes_class_rules(comparison)

@@ -1,5 +1,6 @@
 """Running jobs as Ray Tune trials. Results and restart points travel through Tune's storage path."""
 
+import gc
 import io
 import logging
 import os
@@ -69,6 +70,8 @@ def _trial(
 ) -> None:
     # A factory, or a champion's own code, is found where the driver found it.
     sys.path += [path for path in paths if path not in sys.path]
+    # As in the command: loading torch is much quicker without frequent collections.
+    gc.set_threshold(200_000)
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ["USERPROFILE"] = os.environ[REAL_HOME]
     reported = saved = time.monotonic()

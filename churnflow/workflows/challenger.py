@@ -19,8 +19,8 @@ from churnflow.runtime.archive import store
 from churnflow.runtime.forms import Form
 from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.values import take
+from churnflow.search.scoring import Scored
 from churnflow.search.search import Search
-from churnflow.search.selection import Scored
 from churnflow.tracking import Run
 from churnflow.workflows.gate import BASELINE_TAG
 from churnflow.workflows.preparation import Prepared
@@ -39,7 +39,7 @@ class Pick:
 def pick(search: Search, scored: Sequence[Scored], flavor: str | None, single_model: bool) -> Pick:
     workshop, selector = search.workshop(), search.selector
     single, unbound = (
-        selector.choose(scored, workshop, lambda item: item.models == 1),
+        selector.choose(scored, workshop, single_model=True),
         selector.choose(scored, workshop),
     )
     choice = single if search.single_model else unbound
@@ -117,7 +117,7 @@ def describe(run: Run, search: Search, picked: Pick, notes: list[str]) -> Contex
     )
     plot = figures.trade_off(
         points,
-        selector.objective(selector.champion.labels),
+        selector.count.of_champion[0],
         selector.policy.objective,
         "On the selection rows",
         "png",
@@ -125,7 +125,7 @@ def describe(run: Run, search: Search, picked: Pick, notes: list[str]) -> Contex
     run.log_tables({"candidates.json": points})
     run.log_bytes(plot, "accuracy_vs_churn.png")
     assert task.champion is not None
-    champion = selector.score(picked.winner.trained, selector.champion)
+    champion = selector.count(picked.winner.trained, selector.champion.labels)
     entries = [("champion", "", champion, task.champion)]
     entries += [
         (role, item.trained.name, item, item.trained.node)

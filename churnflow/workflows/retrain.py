@@ -23,8 +23,8 @@ from churnflow.search.cohorts import Outcome, Plan
 from churnflow.search.config import Config
 from churnflow.search.journal import Journal, interrupted_run
 from churnflow.search.runners import OnRay
+from churnflow.search.scoring import Scored
 from churnflow.search.search import Search
-from churnflow.search.selection import Scored
 from churnflow.search.space import spaces
 from churnflow.settings import Document
 from churnflow.students import Student
@@ -191,7 +191,7 @@ def _search(search: Search, journal: Journal, runner: OnRay) -> list[Scored]:
             # Where the champion gives only labels, figures wait until its threshold has been found.
             _log(
                 journal,
-                [search.selector.score(trained, search.memo[trained.node])],
+                [search.selector.count(trained, search.memo[trained.node].labels)],
                 "expert" if plan.expert else None,
             )
 

@@ -42,7 +42,7 @@ def run(plans, given, **place):
 
 @pytest.mark.parametrize(
     "student",
-    [Mlp(hidden=(32, 16), epochs=40, batch_size=50), Mlp(epochs=3), WITH_DROPOUT],
+    [Mlp(hidden=(30, 7), epochs=40, batch_size=50), Mlp(epochs=3), WITH_DROPOUT],
     ids=["stops early", "default", "module"],
 )
 def test_a_student_in_a_cohort_matches_the_same_student_alone(student):
@@ -50,14 +50,14 @@ def test_a_student_in_a_cohort_matches_the_same_student_alone(student):
     together = run(PLANS, given)
     assert not np.allclose(together[0].probabilities, together[4].probabilities, atol=0.01)
     for plan, outcome in zip(PLANS, together, strict=True):
-        np.testing.assert_allclose(outcome.probabilities, run([plan], given)[0].probabilities, atol=1e-4)
+        np.testing.assert_array_equal(outcome.probabilities, run([plan], given)[0].probabilities)
 
 
 def test_the_written_out_gradient_is_autograds():
     random = np.random.default_rng(0)
     x, teacher = torch.tensor(random.normal(size=(20, 4)), dtype=torch.float32), softmax(random.normal(size=(20, 3)))
     lesson = Lesson(softmax(random.normal(size=(20, 3))), random.random(20), random.random(20))
-    networks = Stacked((4, 8, 5, 3))
+    networks = Stacked((4, 16, 16, 3))
     weights = networks.initial([Pupil(lesson)])
     networks.bind(weights, gradient := torch.zeros_like(weights), [0])
     networks.descend(Batch(x, *pack([lesson], teacher)), 0)

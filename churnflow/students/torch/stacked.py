@@ -15,27 +15,28 @@ from churnflow.runtime.scorers import Dense, Weights
 from churnflow.students.base import Pupil
 from churnflow.students.torch.step import Batch, logit_gradient
 
-# Rows of whole vectors get the same rounding wherever they stand in the cohort.
+# Matrix kernels round differently at different addresses. Sizes in whole vectors give a student the
+# same result wherever it stands in its cohort.
 ROW_ALIGNMENT = 64
+_ALIGNMENT = 16
 _EVALUATION_ROWS = 1024
 
 
 class Stacked:
     def __init__(self, widths: Sequence[int]) -> None:
-        self.shapes = {
-            f"{layer}.{name}": shape
-            for layer, (inputs, outputs) in enumerate(pairwise(widths))
-            for name, shape in (("weight", (outputs, inputs)), ("bias", (outputs, 1)))
-        }
+        # Added units have no weights in or out, and so never gain any.
+        padded = [widths[0], *(width + -width % _ALIGNMENT for width in widths[1:-1]), widths[-1]]
+        self.real, self.shapes = _shapes(widths), _shapes(padded)
         self.sizes = [rows * columns for rows, columns in self.shapes.values()]
 
     def initial(self, pupils: Sequence[Pupil]) -> Tensor:
         rows = []
         for pupil in pupils:
-            random = np.random.default_rng(pupil.seed)
-            limits = [self.shapes[name.replace("bias", "weight")][1] ** -0.5 for name in self.shapes]
-            fresh = [random.uniform(-limit, limit, size) for limit, size in zip(limits, self.sizes, strict=True)]
-            parts = [pupil.start[name].ravel() for name in self.shapes] if pupil.start else fresh
+            random, parts = np.random.default_rng(pupil.seed), []
+            for name, shape in self.real.items():
+                limit = self.real[name.replace("bias", "weight")][1] ** -0.5
+                part = pupil.start[name].reshape(shape) if pupil.start else random.uniform(-limit, limit, shape)
+                parts.append(np.pad(part, [(0, more) for more in np.subtract(self.shapes[name], shape)]).ravel())
             rows.append(np.concatenate([*parts, np.zeros(-sum(self.sizes) % ROW_ALIGNMENT)]))
         return torch.tensor(np.stack(rows), dtype=torch.float32)
 
@@ -53,6 +54,8 @@ class Stacked:
         return values
 
     def descend(self, batch: Batch, number: int) -> None:
+        if short := -len(batch.x) % _ALIGNMENT:
+            batch = Batch(*(_padded(part, short) for part in batch))
         *inputs, logits = self._forward(batch.x)
         error, slopes = logit_gradient(logits, batch.lessons, batch.teacher), [self.padding]
         for layer in reversed(range(len(inputs))):
@@ -66,7 +69,10 @@ class Stacked:
         return torch.cat([self._forward(rows.to(device))[-1] for rows in x.split(_EVALUATION_ROWS)], dim=2).cpu()
 
     def weights_of(self, row: int) -> Weights:
-        arrays = {name: part[row].cpu().numpy().copy() for name, part in zip(self.shapes, self.parts, strict=True)}
+        arrays = {
+            name: part[row, :outputs, :inputs].cpu().numpy().copy()
+            for (name, (outputs, inputs)), part in zip(self.real.items(), self.parts, strict=True)
+        }
         return {name: array[:, 0] if name.endswith("bias") else array for name, array in arrays.items()}
 
     def scorer(self, weights: Weights) -> Dense:
@@ -77,3 +83,16 @@ class Stacked:
 
     def load_buffers(self, buffers: Any) -> None:
         pass
+
+
+def _padded(rows: Tensor | None, count: int) -> Any:
+    """Added rows are zeros, so they have no weight."""
+    return None if rows is None else torch.cat([rows, rows.new_zeros(count, *rows.shape[1:])])
+
+
+def _shapes(widths: Sequence[int]) -> dict[str, tuple[int, int]]:
+    return {
+        f"{layer}.{name}": shape
+        for layer, (inputs, outputs) in enumerate(pairwise(widths))
+        for name, shape in (("weight", (outputs, inputs)), ("bias", (outputs, 1)))
+    }
