@@ -48,8 +48,13 @@ def any_columns(names: Iterable[str]) -> list[ColSpec]:
     return [ColSpec(AnyType(), name) for name in names]
 
 
-def first_interface(features: Features, names: tuple[str, ...], classes: tuple[Any, ...]) -> Interface:
-    if isinstance(features, pd.DataFrame):
+def first_interface(
+    features: Features, names: tuple[str, ...], classes: tuple[Any, ...], text: bool = False
+) -> Interface:
+    if text and len(names) == 1:
+        # Unnamed, so that a list of strings is a request too.
+        inputs = Schema([ColSpec("string")])
+    elif isinstance(features, pd.DataFrame):
         inputs = Schema(any_columns(names))
     else:
         inputs = Schema([TensorSpec(features.dtype, (-1, *features.shape[1:]))])

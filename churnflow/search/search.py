@@ -25,7 +25,7 @@ from churnflow.students.sklearn.recipes import BoostedTrees
 from churnflow.students.torch.recipes import Mlp
 
 OWN, WITH_UNLABELLED, PERTURBED, FIRST_HELPER = range(4)
-_PERTURBED_ROWS = 100_000
+_PERTURBED_ROWS = 60_000
 _HELPERS_OF_A_KIND = 3
 
 

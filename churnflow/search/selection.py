@@ -100,7 +100,7 @@ class Selector:
     def _passes(self, answers: Answers) -> bool:
         coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": answers}, self.positive)
         comparison = Comparison(coded, self.weighting)
-        # A budget is a promise about new rows, so the interval must fit within it too.
-        if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.9).upper > self.max_bad_churn:
+        # A budget is a promise about new rows, so it must leave room for the noise of these rows and of those.
+        if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.98).upper > self.max_bad_churn:
             return False
         return self.policy.passes_class_rules(comparison)

@@ -137,14 +137,14 @@ def describe(run: Run, search: Search, picked: Pick, notes: list[str]) -> Contex
             "name": name,
             "accuracy": item.accuracy,
             "bad_churn": item.bad_churn,
-            **_cost(node, task.selection.features),
+            **serving_cost(node, task.selection.features),
         }
         for role, name, item, node in entries
     )
     return Context(notes=[*notes, *picked.notes], trade_off=plot, serving=serving)
 
 
-def _cost(node: Node, features: Any) -> dict[str, float]:
+def serving_cost(node: Node, features: Any) -> dict[str, float]:
     row, seconds = take(features, slice(1)), []
     for _ in range(3):
         began = time.perf_counter()

@@ -18,6 +18,7 @@ from churnflow.models.model import load, open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
+from churnflow.runtime.encoders import TextEncoder
 from churnflow.search.cohorts import Place
 from churnflow.search.config import Config
 from churnflow.search.runners import train_plain
@@ -71,7 +72,9 @@ def train(
                 Place(device, lambda done, state: update(done), None, lambda key: material, os.cpu_count() or 1),
             )
         folder, gate = Path(scratch, "model"), table.take(parts.gate)
-        learner.save(node, first_interface(table.features, names, classes), folder)
+        learner.save(
+            node, first_interface(table.features, names, classes, isinstance(node.encoder, TextEncoder)), folder
+        )
         annotate(folder, Card(classes=classes, split=recipe, inputs=names, student=learner.recipe), parts.lineage)
         answers = open_model(load(folder, "new model"), gate, settings.reading("champion")).answer(gate.features)
         measured = compare(gate.labels, answers, answers, positive=settings.positive, **settings.design(gate)).metrics

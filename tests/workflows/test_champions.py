@@ -113,7 +113,7 @@ def test_a_pipeline_is_rebuilt_guarded_and_rebuilt_again(store):
     assert_stands_in(guarded, features[:20])
     assert_serves_like_the_champion(features[:20])
     native = mlflow.sklearn.load_model("models:/m/2")
-    assert native.score(features, PEOPLE.left) > 0.9
+    assert native.score(features, PEOPLE.left) > pipeline.score(features, PEOPLE.left)
     assert (native.classes_.tolist(), native.predict_proba(features[:3]).shape) == (["no", "yes"], (3, 2))
 
     # The outside champion is inside the guard, so what it saw is still unknown.

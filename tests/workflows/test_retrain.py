@@ -68,7 +68,7 @@ def test_a_budget_of_bad_churn(champion):
     within = retrain("shop", TABLE, "left", config=QUICK, method="guard", max_bad_churn="1%", promote=True)
     candidates = mlflow.load_table("candidates.json", run_ids=[within.run_id])
     assert candidates[candidates.picked].bad_churn.item() < 0.01 < candidates.bad_churn.max()
-    assert (within.verdict, alias_of(champion, "shop")) == ("promote", 2)
+    assert (within.verdict, alias_of(champion, "shop")) == ("promote", 2), within.decision.summary
     none = retrain("shop", TABLE, "left", config=QUICK, max_bad_churn=0, promote=True)
     assert any("fits within 0.00% bad churn" in note for note in none.notes)
     assert (none.verdict, alias_of(champion, "shop")) == ("reject", 2)

@@ -18,7 +18,7 @@ def save_estimator(recipe: EstimatorRecipe, node: Single, interface: Interface, 
     if recipe.booster == "lightgbm":
         model = model.booster_
     elif recipe.booster:
-        model = model.get_booster()
+        model = model.get_booster().copy()
         if recipe.booster in ("multi:softmax", "binary:logitraw"):
             model.set_param({"objective": recipe.booster})
     elif recipe.thresholded:

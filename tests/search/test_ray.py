@@ -1,0 +1,151 @@
+"""Ray as whole commands start and stop it."""
+
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from churnflow import train
+from tests.helpers import QUICK, ROOT, alias_of, command, customers, strict_json
+
+TABLE = customers(3000)
+RETRAIN = (
+    "retrain",
+    "--model",
+    "shop",
+    "--data",
+    "rows.parquet",
+    "--target",
+    "left",
+    "--config",
+    "config.yaml",
+    "--json",
+)
+# A network of its own, whose default route leads nowhere: Ray sees an outside world, and cannot reach one.
+ISOLATED = (
+    "ip link set lo up && ip link add near type veth peer name far && ip addr add 192.0.2.2/24 dev near && "
+    'ip link set near up && ip link set far up && ip route add default dev near && exec "$@"'
+)
+can_isolate = (
+    shutil.which("ip") and shutil.which("unshare") and not subprocess.run(["unshare", "--net", "true"]).returncode
+)
+
+
+@pytest.fixture
+def champion(store):
+    train("shop", TABLE[:300], "left", config=QUICK)
+    TABLE.to_parquet("rows.parquet")
+    Path("config.yaml").write_text(yaml.safe_dump(QUICK))
+    return store
+
+
+@pytest.mark.skipif(not (can_isolate and shutil.which("strace")), reason="it needs strace and a network namespace")
+def test_ray_binds_loopback_contacts_nothing_and_leaves_the_home_alone(champion, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-o", "calls", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_DISABLE"))}
+    arguments = ["unshare", "--net", "sh", "-c", ISOLATED, "sh", *trace, sys.executable, "-m", "churnflow", *RETRAIN]
+    run = subprocess.run(arguments, env=environment | {"HOME": str(home)}, capture_output=True, text=True, timeout=300)
+    assert strict_json(run.stdout)["candidate_version"] == 2, run.stderr
+    calls = Path("calls").read_text()
+    addresses = [
+        ipaddress.ip_address(text) for text in re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls)
+    ]
+    assert len(addresses) > 10
+    outside = {address for address in addresses if not (getattr(address, "ipv4_mapped", None) or address).is_loopback}
+    assert not outside, [line for line in calls.splitlines() if any(f'"{address}"' in line for address in outside)][:9]
+    assert not [path for path in home.iterdir() if "ray" in path.name]
+
+
+def finished_students(client):
+    runs = client.search_runs([client.get_experiment_by_name("test").experiment_id], "params.method LIKE '%'")
+    return [run.info.run_name for run in runs if run.info.status == "FINISHED"]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(ending, champion):
+    slow = {"student": QUICK["student"] | {"epochs": 150, "early_stopping": False}, "cohort_size": 1}
+    Path("config.yaml").write_text(yaml.safe_dump(slow | {"methods": ["distillation"]}))
+    driver = subprocess.Popen([sys.executable, "-m", "churnflow", *RETRAIN], stderr=subprocess.PIPE, text=True)
+    while not finished_students(champion):
+        assert driver.poll() is None
+        time.sleep(0.05)
+    started = psutil.Process(driver.pid).children(recursive=True)
+    driver.send_signal(ending)
+    assert "Traceback" not in driver.communicate(timeout=60)[1]
+    assert len(started) > 3
+    left = psutil.wait_procs(started, timeout=20)[1]
+    names = [process.name() for process in left if process.status() != psutil.STATUS_ZOMBIE]
+    # After a kill, Ray's two idle agents take up to a minute to notice.
+    assert not [name for name in names if ending == signal.SIGINT or not name.endswith("Agent")]
+    assert alias_of(champion, "shop", "challenger") is None
+
+    TABLE[:-1].to_parquet("rows.parquet")
+    refused = command(*RETRAIN, "--resume")
+    assert refused.returncode == 2
+    assert "the data" in refused.stderr
+    TABLE.to_parquet("rows.parquet")
+    resumed = command(*RETRAIN, "--resume")
+    assert strict_json(resumed.stdout)["candidate_version"] == 2
+    assert int(re.search(r"Training (\d) student", resumed.stderr)[1]) < 6
+    assert len(finished_students(champion)) == len(set(finished_students(champion))) == 6
+
+
+@pytest.mark.skipif(not can_isolate, reason="it needs a network namespace")
+def test_a_two_node_cluster_finishes_a_search_with_one_node_killed(champion, tmp_path):
+    arguments = [
+        "unshare",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "sh",
+        sys.executable,
+        ROOT / "tests/search/lose_a_node.py",
+    ]
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
+    quiet = {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    run = subprocess.run(arguments, env=os.environ | quiet, capture_output=True, text=True, timeout=400)
+    assert run.returncode == 0, run.stderr[-3000:]
+    found = strict_json(run.stdout.splitlines()[-1])
+    assert found["killed while training"]
+    assert found["with the loss"] == found["without it"]
+    assert "Left out" not in run.stderr
+
+
+def test_an_outside_package_adds_a_method_and_a_framework(champion, tmp_path, monkeypatch):
+    package = shutil.copytree(ROOT / "tests/search/outside_package", tmp_path / "package")
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-deps",
+        "--no-build-isolation",
+        "--target",
+        "site",
+        package,
+    ]
+    subprocess.run(install, check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    checks = (
+        "from churnflow.checks import *; import churn_extras as e; check_method(e.Confident); "
+        "check_student(e.Centroids())"
+    )
+    subprocess.run([sys.executable, "-c", checks], check=True)
+    Path("config.yaml").write_text("methods: [confident, distillation]")
+    run = command(*RETRAIN, "--student", "centroids")
+    assert strict_json(run.stdout)["candidate_version"] == 2, run.stderr
+    assert {"confident above=0.7", "confident above=0.9", "distillation teacher_weight=0.4"} < set(
+        finished_students(champion)
+    )
