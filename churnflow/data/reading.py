@@ -16,6 +16,7 @@ from churnflow.errors import InputError
 from churnflow.settings import Settings
 
 ARRAY_TARGET = "y"
+_TRUTH = "True", "TRUE", "true", "False", "FALSE", "false"
 _IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
 
 
@@ -99,6 +100,10 @@ def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
     except duckdb.Error as error:
         raise ValueError(" ".join(str(error).splitlines()[:3])) from error
     table = table.dropna(how="all").reset_index(drop=True)
+    # DuckDB's own boolean type would also take in yes and no.
+    for name, column in table.select_dtypes(exclude="number").items():
+        if column[:100].isin(_TRUTH).all() and column.isin(_TRUTH).all():
+            table[name] = column.isin(_TRUTH[:3])
     nullable = table.select_dtypes("Int64")
     return table.astype({name: "float64" if nullable[name].hasnans else "int64" for name in nullable})
 

@@ -26,7 +26,7 @@ from churnflow.runtime import restore
 from churnflow.runtime.answers import Answers, decide, matching_threshold
 from churnflow.runtime.encoders import Inputs
 from churnflow.runtime.forms import Form
-from churnflow.runtime.nodes import Node
+from churnflow.runtime.nodes import Mixture, Node, Pool
 from churnflow.runtime.outside import Outside, Reader, load_pyfunc
 from churnflow.runtime.served import in_batches
 from churnflow.runtime.values import Features, key_of, take
@@ -147,7 +147,8 @@ class Model:
     def node(self, classes: tuple[Any, ...]) -> Node:
         """The model in a form that another model can hold."""
         if self.own is not None:
-            return self.own
+            same = self.threshold == getattr(self.own, "threshold", None)
+            return self.own if same else Mixture(self.own.classes, (Pool((self.own,), (1.0,)),), self.threshold)
         assert self.reader is not None
         assert self.loaded.folder is not None
         with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:

@@ -48,7 +48,11 @@ class Decision:
         if self.verdict == "promote":
             return "Every blocking rule holds."
         wanted = "fail" if self.verdict == "reject" else "unsettled"
-        reasons = [finding.reason for finding in self.findings if finding.blocking and finding.result == wanted]
+        reasons = [
+            f"{finding.rule}: {finding.reason}"
+            for finding in self.findings
+            if finding.blocking and finding.result == wanted
+        ]
         more = f" About {self.more_rows:,} more labelled rows would settle it." if self.more_rows else ""
         return (" ".join(reasons) or "No blocking rule applies, so nothing was shown.") + more
 

@@ -116,6 +116,13 @@ def threshold_sweep(comparison: Comparison) -> bytes | None:
 
 def trade_off(points: pd.DataFrame, champion: float, objective: str, title: str, kind: str) -> bytes:
     """`points` has a row per candidate: method, objective, churn, bad_churn and, for the winner, picked."""
+    baseline = points[points.method == "baseline"]
+    # A student far worse than the baseline on both counts would squeeze the rest into a corner.
+    points = points[
+        (points.churn <= 2 * baseline.churn.iloc[0])
+        | (points.objective >= baseline.objective.iloc[0])
+        | points.get("picked", False)
+    ]
     with _canvas(
         2, (10.5, 4.2), file := io.BytesIO(), kind, left=0.085, right=0.82, wspace=0.08, bottom=0.12, top=0.92
     ) as axes:
@@ -133,7 +140,6 @@ def trade_off(points: pd.DataFrame, champion: float, objective: str, title: str,
                     color=color,
                     label=method,
                 )
-            baseline = points[points.method == "baseline"]
             plot.axhline(baseline.objective.iloc[0], color="#9aa4b1", linewidth=1, linestyle="--")
             plot.plot(baseline[column], baseline.objective, "s", color="#111", label="baseline")
             plot.plot(0, champion, "D", color=_ROLES["champion"], label="champion")

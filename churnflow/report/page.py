@@ -47,6 +47,7 @@ def render(comparison: Comparison, context: Context) -> str:
         score_curves=figures.score_curves(comparison),
         sweep=figures.threshold_sweep(comparison),
         confusions=_confusions(comparison),
+        short=_shortened(comparison.classes),
         most_rows=_MOST_ROWS,
         reach=_reach,
     )
@@ -71,3 +72,10 @@ def _reach(table: pd.DataFrame, name: str) -> float:
     """The half-width of an interval chart: all the estimates fit, and most of the intervals."""
     bounds = table[[f"{name}_lower", f"{name}_upper"]].abs().max(axis=1)
     return float(np.nanmax([1.1 * table[name].abs().max(), bounds.quantile(0.75), 1e-4]))
+
+
+def _shortened(names: list[str]) -> dict[str, str]:
+    """Long names without the start that they all share, which is all that a narrow column would show."""
+    alike = [len(set(letters)) == 1 for letters in zip(*names, strict=False)]
+    shared = max([*alike, False].index(False) - 3, 0) if max(map(len, names)) > 14 else 0
+    return {name: f"…{name[shared:]}" if shared else name for name in names}

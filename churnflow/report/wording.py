@@ -30,7 +30,7 @@ def interval(metrics: Mapping[str, float], name: str) -> str:
 def key_figures(metrics: Mapping[str, float]) -> list[tuple[str, str, str]]:
     """Title, value and interval."""
     titles = {
-        "accuracy_change": "Accuracy change, points",
+        "accuracy_change": "Accuracy, points",
         "churn": "Churn",
         "good_churn": "Good churn",
         "bad_churn": "Bad churn",

@@ -84,6 +84,10 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def _joined(address: str) -> Iterator[None]:
     import ray
 
+    if address.startswith("ray://"):
+        raise InputError(
+            "Ray Client would run Tune away from the driver. Submit the command as a Ray job, with --ray-address auto."
+        )
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError) as error:
@@ -117,7 +121,9 @@ def _local(home: str) -> Iterator[None]:
         "MLFLOW_RUN_ID": None,
     }
     # One machine needs no dashboard, autoscaler or log relay, and starting them takes a second.
-    unneeded = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None)
+    unneeded: dict[str, Any] = dict.fromkeys(
+        ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
+    )
     with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
         try:
             with environment(inherited), patch.multiple(Node, **unneeded):

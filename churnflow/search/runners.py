@@ -51,28 +51,34 @@ class OnRay:
 
         from churnflow.search.tuning import Failure, capacity, run_jobs
 
-        groups, jobs = _by_material(plans), list[CohortJob]()
+        groups, cohorts = _by_material(plans), list[tuple[Plan, ...]]()
         room = capacity(self.config, any(materials[key].student.uses_gpu for key in groups))
         for key, members in groups.items():
             if key not in self.stored:
                 self.stored[key] = ray.put(materials[key])
+            # The baseline outlasts a time budget, and must not take others along.
+            alone = [plan for plan in members if plan.required and self.deadline]
+            rest = [plan for plan in members if plan not in alone]
             slots = max(1, round(room.slots * len(members) / len(plans)))
-            jobs += [
-                CohortJob(cohort, self.deadline)
-                for cohort in lay_out(members, materials[key], self.config, slots, room.memory)
-            ]
+            cohorts += [(plan,) for plan in alone] + lay_out(rest, materials[key], self.config, slots, room.memory)
 
-        def collect(number: int, result: Any) -> None:
-            cohort = jobs[number].plans
-            outcomes = [Outcome(problem=result.message)] * len(cohort) if isinstance(result, Failure) else result
-            for plan, outcome in zip(cohort, outcomes, strict=True):
+        def collect(job: CohortJob, result: Any) -> None:
+            if isinstance(result, Failure) and job.size > 1:
+                # A worker that dies again and again has most likely run out of memory.
+                cohorts.extend([job.plans[::2], job.plans[1::2]])
+                return
+            outcomes = [Outcome(problem=result.message)] if isinstance(result, Failure) else result
+            for plan, outcome in zip(job.plans, outcomes, strict=True):
                 deliver(plan, outcome)
 
-        with progress(
-            f"Training {len(plans)} student{'s' * (len(plans) > 1)} on {'GPU' if room.gpus else 'CPU'}",
-            len(plans),
-        ) as update:
-            run_jobs(jobs, self.stored, room, self.config, collect, update)
+        while cohorts:
+            jobs = [CohortJob(cohort, self.deadline) for cohort in cohorts]
+            cohorts.clear()
+            count = sum(job.size for job in jobs)
+            with progress(
+                f"Training {count} student{'s' * (count > 1)} on {'GPU' if room.gpus else 'CPU'}", count
+            ) as update:
+                run_jobs(jobs, self.stored, room, self.config, collect, update)
 
 
 @dataclass

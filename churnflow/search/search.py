@@ -21,7 +21,7 @@ from churnflow.search.selection import Selector
 from churnflow.search.space import Proposals, Space
 from churnflow.search.task import Task, encode
 from churnflow.students import Student
-from churnflow.students.sklearn.recipes import BoostedTrees
+from churnflow.students.sklearn.recipes import BoostedTrees, EstimatorStudent
 from churnflow.students.torch.recipes import Mlp
 
 OWN, WITH_UNLABELLED, PERTURBED, FIRST_HELPER = range(4)
@@ -201,8 +201,10 @@ class Search:
         more = [] if task.unlabelled is None else [task.taught(task.unlabelled)]
         if self._is_table:
             features = task.training.features[list(task.names)] if task.names else task.training.features
+            # Boosting grows a tree per class, so its rows cost more as classes grow.
+            most = _PERTURBED_ROWS // (1 + len(task.classes) // 5 * isinstance(self.student, EstimatorStudent))
             encoded = encode(fit_table(features, task.names), features)
-            more.append(task.taught(perturb(features, encoded, min(4 * len(features), _PERTURBED_ROWS), task.seed)))
+            more.append(task.taught(perturb(features, encoded, min(4 * len(features), most), task.seed)))
         if more:
             material = task.with_more(material, more[0] if len(more) == 1 else more[0].extend(more[1]))
         opinions = np.concatenate([task.ask(expert, part.features).soft for part in (task.training, *more)])

@@ -20,6 +20,12 @@ from churnflow.search.scoring import Scored, Scorer
 # errors higher, unless that takes more than this share of the best gain, where bad churn climbs steeply.
 _HEADROOM_ERRORS = 0.5
 _HEADROOM_CAP = 0.8
+# Accuracy that comes nearly free is taken: twenty points of it are worth one of bad churn.
+_GAIN_PER_BAD_FLIP = 20
+
+
+def _price(item: Scored) -> tuple[float, int]:
+    return item.risk - item.gain / _GAIN_PER_BAD_FLIP, item.models
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ class Selector:
         name = self.policy.objective.replace("_", " ")
         if self.max_bad_churn is None:
             target = self._target(scored, pool) - 1e-12
-            ranked = sorted((item for item in pool if item.gain >= target), key=lambda item: (item.risk, item.models))
+            ranked = sorted((item for item in pool if item.gain >= target), key=_price)
             shortfall = f"No candidate beat the champion, matched the baseline on {name} and passed the class rules"
         else:
             ranked = sorted(

@@ -58,6 +58,11 @@ def capacity(config: Config, uses_gpu: bool) -> Capacity:
     wanted = config.gpus_per_trial if config.gpus_per_trial is not None else float(gpus > 0)
     if wanted and not gpus:
         raise InputError(f"gpus_per_trial is {wanted:g}, but Ray finds no GPU.")
+    hosts = {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}
+    if len(hosts) > 1 and not config.storage_path:
+        raise InputError(
+            "A cluster of several machines needs the setting `storage_path`: a folder or bucket that all reach."
+        )
     if not cpus:
         raise InputError("The Ray cluster has no CPUs to train on.")
     wanted = wanted if uses_gpu else 0
@@ -112,7 +117,7 @@ def _read(checkpoint: Any) -> tuple[bool, Any]:
 
 class _Collector(tune.Callback):
     def __init__(
-        self, jobs: Sequence[Job], on_result: Callable[[int, Any], None], on_progress: Callable[[float], None]
+        self, jobs: Sequence[Job], on_result: Callable[[Any, Any], None], on_progress: Callable[[float], None]
     ) -> None:
         self.jobs, self.on_result, self.on_progress = jobs, on_result, on_progress
         self.done, self.delivered = [0.0] * len(jobs), set[int]()
@@ -131,7 +136,7 @@ class _Collector(tune.Callback):
         if finished and not self.error:
             self.delivered.add(trial.config["job"])
             try:
-                self.on_result(trial.config["job"], result)
+                self.on_result(self.jobs[trial.config["job"]], result)
             except Exception as error:
                 # Tune would take it for the trial's own failure, and retry that.
                 self.error = error
@@ -153,10 +158,10 @@ def run_jobs(
     shared: dict[int, Any],
     room: Capacity,
     config: Config,
-    on_result: Callable[[int, Any], None],
+    on_result: Callable[[Any, Any], None],
     on_progress: Callable[[float], None],
 ) -> None:
-    """`shared` holds references to the object store. `on_result` gets each job's result, or a `Failure`."""
+    """`shared` holds references to the object store. `on_result` gets each job and its result, or a `Failure`."""
     collector = _Collector(jobs, on_result, on_progress)
     trainable = tune.with_parameters(
         _trial,
@@ -193,6 +198,6 @@ def run_jobs(
     for result in results:
         if (number := (result.config or {}).get("job")) is not None and number not in collector.delivered:
             collector.delivered.add(number)
-            on_result(number, Failure(" ".join(str(result.error).split())[-300:]))
+            on_result(jobs[number], Failure(" ".join(str(result.error).split())[-300:]))
     for number in set(range(len(jobs))) - collector.delivered:
-        on_result(number, Failure("its worker was lost again and again"))
+        on_result(jobs[number], Failure("its worker was lost again and again"))

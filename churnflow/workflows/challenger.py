@@ -76,7 +76,8 @@ def register(
     card = Card(
         classes=task.classes,
         output="logits" if kinds & {"logit", "margin"} else "probabilities" if kinds == {"probability"} else None,
-        threshold=task.threshold if prepared.answers.probabilities is not None else None,
+        # Only a threshold that the user declared applies on top of what a model serves.
+        threshold=task.threshold if getattr(prepared.champion.reader, "rethreshold", False) else None,
         split=prepared.recipe,
         inputs=task.names,
         student=search.student.recipe,

@@ -1,5 +1,6 @@
 """Judging a registered candidate and acting on the verdict, for `retrain` and `promote` alike."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -125,15 +126,16 @@ class Gate:
 
     def _next_step(self, decision: Decision, version: str, stored: Record) -> str:
         name, alias = self.registry.name, self.registry.alias
+        same = f"--model {shlex.quote(name)}" + f" --alias {alias}" * (alias != "champion")
         if stored.moved:
             forced = ", by force" if stored.action == "force" else ""
-            return f"Version {version} is now {name}@{alias}{forced}. To undo that: churnflow rollback --model {name}"
+            staged = self.registry.version(self.champion_version).current_stage == "Production"
+            stage = f" Stages are left alone, so production must load models:/{name}@{alias} to get it." * staged
+            return f"Version {version} is now {name}@{alias}{forced}.{stage} To undo that: churnflow rollback {same}"
         stays = f"The alias {alias!r} has not moved."
         if decision.verdict == "promote":
-            return (
-                f"{stays} To move it: churnflow promote --model {name} --candidate {version} --data FILE "
-                f"--target {self.rows.target}"
-            )
+            rest = f"--candidate {version} --data FILE --target {shlex.quote(str(self.rows.target))}"
+            return f"{stays} To move it: churnflow promote {same} {rest}"
         if decision.verdict == "inconclusive":
             return (
                 f"{stays} Label more rows that neither model has seen, then judge version {version} on "

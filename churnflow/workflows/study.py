@@ -88,13 +88,21 @@ def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:
     results: dict[int, Any] = {}
     room = capacity(shared.config, shared.student.uses_gpu)
     with progress(f"Running {len(jobs)} splits on {'GPU' if room.gpus else 'CPU'}", len(jobs)) as update:
-        run_jobs(jobs, {0: ray.put(shared)}, room, shared.config, results.__setitem__, update)
-    for number, result in sorted(results.items()):
+        run_jobs(
+            jobs,
+            {0: ray.put(shared)},
+            room,
+            shared.config,
+            lambda job, result: results.update({job.seed: result}),
+            update,
+        )
+    ordered = [results[job.seed] for job in jobs]
+    for number, result in enumerate(ordered):
         if isinstance(result, Failure):
             raise (InputError if result.message.startswith("InputError") else ChurnflowError)(
                 f"Split {number + 1} failed: {result.message}"
             )
-    return [result for _, result in sorted(results.items())]
+    return ordered
 
 
 def _summarise(run: Run, table: pd.DataFrame) -> list[dict[str, Any]]:

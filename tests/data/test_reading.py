@@ -128,3 +128,8 @@ def test_published_files(public_data):
         "number",
         "category",
     ]
+
+
+def test_true_and_false_are_booleans_but_yes_and_no_are_not(tmp_path):
+    (tmp_path / "flags.csv").write_text("a,b\nTRUE,yes\nFALSE,no\n")
+    assert load(tmp_path / "flags.csv").table.to_dict("list") == {"a": [True, False], "b": ["yes", "no"]}

@@ -202,3 +202,13 @@ def test_train_refuses_when_there_is_a_champion_or_its_alias_was_lost(champion):
         train("shop", TABLE, "left")
     with pytest.raises(InputError, match="only one class"):
         train("other", pd.DataFrame({"a": range(100), "y": 1}), "y")
+
+
+def test_a_time_budget_stops_all_but_the_baseline(champion):
+    result = retrain("shop", TABLE, "left", config=QUICK | {"time_budget": 0.001})
+    assert result["winner"]["method"] == "baseline"
+    assert sorted(run.info.status for run in children(champion, result.run_id).values()) == [
+        "FAILED",
+        "FAILED",
+        "FINISHED",
+    ]

@@ -64,12 +64,18 @@ def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
             )
             step = None
         done = 1 - (1 - progress.epoch / epochs) * len(progress.live) / len(cohort.pupils)
-        cohort.report(
-            done,
-            lambda: Progress(
-                progress.state.to("cpu"), progress.live, progress.epoch, progress.best, networks.buffers()
-            ),
-        )
+        try:
+            cohort.report(
+                done,
+                lambda: Progress(
+                    progress.state.to("cpu"), progress.live, progress.epoch, progress.best, networks.buffers()
+                ),
+            )
+        except TimeoutError:
+            # Out of time: each student is as good as it has been so far.
+            if not progress.best:
+                raise
+            break
     return progress
 
 

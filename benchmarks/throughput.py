@@ -1,0 +1,102 @@
+"""Student-steps a second for 16 students, against the usual loop in as many processes as help.
+
+It uses the GPU if there is one. Inputs are random, and start-up is left out of both sides.
+
+usage: python benchmarks/throughput.py [mlp] [resnet20] [bilstm]
+"""
+
+import multiprocessing
+import os
+import sys
+import time
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from churnflow.methods import Distillation, Rows
+from churnflow.students import Cohort, Pupil
+from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20
+
+DEVICE, STUDENTS = "cuda" if torch.cuda.is_available() else "cpu", 16
+PLAIN = {"epochs": 2, "early_stopping": False, "averaging": False, "augment": False}
+# The recipe, one batch of inputs, the classes, and the steps of an epoch on a GPU and on a CPU.
+CASES = {
+    "mlp": (Mlp(hidden=(16, 16), batch_size=64, **PLAIN), np.zeros((64, 58), np.float32), 2, (2000, 1000)),
+    "resnet20": (ResNet20(**PLAIN), np.zeros((128, 32, 32, 3), np.float32), 10, (100, 1)),
+    "bilstm": (BiLstm(**PLAIN), np.zeros((64, 200), np.int32), 2, (100, 2)),
+}
+
+
+def rows(name):
+    recipe, batch, classes, steps = CASES[name]
+    random, steps = np.random.default_rng(0), steps[DEVICE == "cpu"]
+    x = random.integers(1, 200, (steps * len(batch), *batch.shape[1:])).astype(batch.dtype)
+    return recipe, x / 100 if x.dtype.kind == "f" else x, random.integers(classes, size=len(x)), classes, steps
+
+
+def ours(name, students, barrier):
+    recipe, x, labels, classes, steps = rows(name)
+    teacher, ends = np.full((len(x), classes), 1 / classes, np.float32), []
+
+    def report(done, state):
+        ends.append(time.perf_counter() if ends else (barrier.wait(), time.perf_counter())[1])
+
+    pupils = [Pupil(Distillation().lesson(Rows(labels, teacher)), seed=seed) for seed in range(students)]
+    recipe.train(
+        Cohort(
+            pupils,
+            tuple(range(classes)),
+            x,
+            labels,
+            teacher,
+            x[:0],
+            labels[:0],
+            teacher[:0],
+            device=DEVICE,
+            report=report,
+        )
+    )
+    return students * steps / (ends[1] - ends[0])
+
+
+def usual(name, students, barrier):
+    recipe, x, labels, classes, steps = rows(name)
+    x = torch.tensor(x).permute(0, 3, 1, 2) if x.ndim == 4 else torch.tensor(x)
+
+    def build():
+        if name != "mlp":
+            return recipe.build(x.shape[1:], classes).to(DEVICE)
+        return nn.Sequential(nn.Linear(58, 16), nn.ReLU(), nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 2)).to(DEVICE)
+
+    model, teacher = build(), build().eval()
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    for epoch in range(2):
+        if epoch:
+            barrier.wait()
+        began = time.perf_counter()
+        for batch, truth in DataLoader(TensorDataset(x, torch.tensor(labels)), recipe.batch_size, shuffle=True):
+            batch = batch.to(DEVICE)
+            with torch.no_grad():
+                targets = (teacher(batch).softmax(dim=1) + nn.functional.one_hot(truth.to(DEVICE), classes)) / 2
+            optimizer.zero_grad()
+            (loss := nn.functional.cross_entropy(model(batch), targets)).backward()
+            optimizer.step()
+        loss.item()
+    return steps / (time.perf_counter() - began)
+
+
+def together(loop, name, processes):
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(processes, torch.set_num_threads, [1]) as pool:
+        return sum(pool.starmap(loop, [(name, STUDENTS // processes, manager.Barrier(processes))] * processes, 1))
+
+
+if __name__ == "__main__":
+    cores = min(os.cpu_count(), STUDENTS)
+    print(f"| On {DEVICE} | churnflow | Usual recipe, best packing | Ratio |\n|---|--:|--:|--:|")
+    for name in sys.argv[1:] or CASES:
+        fast = together(ours, name, 1 if DEVICE == "cuda" else cores)
+        slow = max(together(usual, name, processes) for processes in ({1, 4, cores} if DEVICE == "cuda" else {cores}))
+        print(f"| {name} | {fast:,.1f} | {slow:,.1f} | {fast / slow:.1f}x |", flush=True)
