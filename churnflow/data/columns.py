@@ -15,9 +15,11 @@ from churnflow.runtime.values import Features, as_keys, as_numbers, parse_number
 MAX_CATEGORIES = 100
 _SAMPLE_ROWS = 50_000
 _ID_NAME = re.compile(r"(?i:(.*[_ .])?(id|key|uuid|index|row|row_?number)|unnamed: \d+|column0+)|.*[a-z]I[dD]")
-_COMMA_NUMBER = r"-?\d{1,3}(?:[. ]?\d{3})*,\d+|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
+_COMMA_NUMBER = r"-?\d+(?:[. ]\d{3})*,\d+(?:[eE]-?\d+)?|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
+_DRESSED_NUMBER = r"[\u2212(+$€£ -]*\d[\d.,' ]*[)%$€£ -]*"
+_LOCAL_DATE = r"(\d{1,4}[./-]\d{1,2}[./-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9},?[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})( [\d: APM]+)?"
 
-Kind = Literal["number", "category", "text", "id"]
+Kind = Literal["number", "category", "text", "id", "local date"]
 
 
 def kind_of(column: pd.Series) -> Kind:
@@ -32,16 +34,29 @@ def kind_of(column: pd.Series) -> Kind:
     if numeric.all() and not values.str.fullmatch(r"0\d+").any():
         return "number"
     others = values[~numeric]
-    if len(values) > 20 and len(others) and others.str.fullmatch(_COMMA_NUMBER).all():
+    if len(values) > 20 and len(others) and others.str.fullmatch(_LOCAL_DATE).all():
+        return "local date"
+    refuse_comma_numbers(values.rename(column.name))
+    stray = len(values) > 50 and len(others) <= 0.02 * len(values)
+    if len(others) and (stray or (len(values) > 20 and others.str.fullmatch(_DRESSED_NUMBER).all())):
         raise InputError(
-            f"Column {column.name!r} has numbers with commas, such as {others.iloc[0]!r}. If those are "
-            "decimal commas, pass --decimal ','. If they group thousands, export the file without them."
+            f"Column {column.name!r} holds numbers, but also {others.iloc[0][:40]!r}. Write plain "
+            "numbers, or leave cells blank."
         )
-    if len(values) > 50 and 0 < len(others) <= 0.02 * len(values):
-        raise InputError(f"Column {column.name!r} holds numbers, but also {others.iloc[0][:40]!r}. Mend or blank it.")
     if len(values) > 20 and len(values) > 0.5 * (codes >= 0).sum():
         return "text" if values.head(1000).str.count(" ").mean() >= 2 else "id"
     return "category"
+
+
+def refuse_comma_numbers(values: pd.Series) -> None:
+    """`values` are a column's distinct texts."""
+    text = values.dropna().astype(str)
+    commas = text[text.str.fullmatch(_COMMA_NUMBER)]
+    if len(text) > 20 and len(commas) and pd.to_numeric(text.drop(commas.index), errors="coerce").notna().all():
+        raise InputError(
+            f"Column {values.name!r} has numbers with commas, such as {commas.iloc[0]!r}. If those are "
+            "decimal commas, pass --decimal ','. If they group thousands, export the file without them."
+        )
 
 
 def input_names(features: Features, names: Sequence[str]) -> tuple[str, ...]:

@@ -3,7 +3,6 @@
 import glob
 import io
 import re
-import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -67,7 +66,7 @@ def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
         with pd.io.common.get_handle(path, "rb", compression="infer", is_text=False) as source:
             text = io.TextIOWrapper(source.handle, encoding=dialect.encoding)
             with plain.open("w", encoding="utf-8", newline="") as copy:
-                shutil.copyfileobj(text, copy)
+                copy.writelines("\n" if line.isspace() else line for line in text)
         table = _parse(plain, dialect)
     if len(table.columns) == 1 and re.search(r"[,;\t|]", str(table.columns[0])):
         raise InputError(

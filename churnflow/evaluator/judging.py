@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from churnflow.comparison import Comparison, compare
+from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.evaluator.options import Options
@@ -36,6 +37,8 @@ def predict(
             raise InputError(f"Give the {role} as a model or as a column of predictions: one of the two.")
         if column:
             stored = data.column(column)
+            if isinstance(stored.iloc[0], str):
+                refuse_comma_numbers(stored.drop_duplicates())
             found[role] = np.stack(stored.tolist()) if isinstance(stored.iloc[0], list | np.ndarray) else stored
         elif model is not None:
             found[role] = open_model(load(model, role), data, options.reading(role)).answer(data.features)

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import AliasChoices, Field, field_validator
 
 from churnflow.data import sampling
+from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset, Source, load
 from churnflow.data.reading import Dialect
 from churnflow.errors import InputError
@@ -67,6 +68,8 @@ class Options(Dialect):
     def mark(self, data: Dataset) -> Dataset:
         for name in self.slices:
             data.label_of(name)
+        if self.weight_column and (weights := data.column(self.weight_column)).dtype.kind == "O":
+            refuse_comma_numbers(weights.drop_duplicates())
         if sampling.carried_design(data):
             data = replace(data, table=sampling.unquote(data.table)).reserve(sampling.STRATUM, sampling.SHARE)
         return data.reserve(self.id, self.group, self.time, self.weight_column, self.strata_column)

@@ -1,6 +1,7 @@
 """One meaning for a value, whichever file format or number type it arrived in."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -17,7 +18,7 @@ _TRUTH = {"true": "1", "false": "0"}
 
 def key_of(value: object) -> str:
     """The text by which values are matched: 1, 1.0, "1" and True agree, while "007" stays itself."""
-    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value)).strip()
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return _TRUTH.get(text.lower(), text)
@@ -71,8 +72,8 @@ def find_column(table: pd.DataFrame, name: object) -> Any:
     """The table's label for a column, forgiving letter case and outer spaces. None if it has none."""
     if name in table.columns:
         return name
-    wanted = str(name).strip().casefold()
-    found = [label for label in table.columns if str(label).strip().casefold() == wanted]
+    wanted = key_of(name).casefold()
+    found = [label for label in table.columns if key_of(label).casefold() == wanted]
     return found[0] if len(found) == 1 else None
 
 

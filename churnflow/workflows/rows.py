@@ -18,14 +18,20 @@ from churnflow.search.task import Part
 
 
 def usable_features(data: Dataset, config: Config) -> tuple[str, ...]:
-    """The feature columns of a first champion: all but those that only name their rows."""
+    """The feature columns of a first champion: all that can be learnt from."""
     names = data.reserve(config.training_weights).feature_names
-    ids = [name for name in names if kind_of(data.column(name)) == "id"]
-    if ids:
-        note(f"Not learning from {listing(ids)}, whose values differ in nearly every row.")
-    if data.array is None and len(ids) == len(names):
+    kinds = {name: kind_of(data.column(name)) for name in names}
+    reasons = {
+        "id": "whose values differ in nearly every row",
+        "local date": "whose dates are not written as 2026-03-31",
+    }
+    for kind, reason in reasons.items():
+        if unusable := [name for name in names if kinds[name] == kind]:
+            note(f"Not learning from {listing(unusable)}, {reason}.")
+    usable = tuple(name for name in names if kinds[name] not in reasons)
+    if data.array is None and not usable:
         raise InputError(f"There are no feature columns in {data.name}.")
-    return tuple(name for name in names if name not in ids)
+    return usable
 
 
 def student_settings(config: Config, student: str | None) -> dict[str, Any]:

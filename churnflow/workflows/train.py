@@ -9,7 +9,7 @@ from churnflow.comparison import compare
 from churnflow.console import note, progress
 from churnflow.data.dataset import Source, classes_of
 from churnflow.data.splitting import Shares, SplitRecipe, split
-from churnflow.errors import ChurnflowError, InputError
+from churnflow.errors import ChurnflowError, InputError, listing
 from churnflow.evaluator.options import Options
 from churnflow.models.card import Card
 from churnflow.models.export import annotate
@@ -18,7 +18,7 @@ from churnflow.models.model import load, open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
-from churnflow.runtime.encoders import TextEncoder
+from churnflow.runtime.encoders import TableEncoder, TextEncoder
 from churnflow.search.cohorts import Place
 from churnflow.search.config import Config
 from churnflow.search.runners import train_plain
@@ -63,6 +63,12 @@ def train(
     task = Task(classes, names, training, selection, rows.seed_for(seed, 0))
     learner = choose(rows.student_settings(search, student), training.features, names, len(classes))
     material = task.material(learner, task.class_weights(learner, search))
+    if (
+        isinstance(material.encoder, TableEncoder)
+        and names
+        and (unread := set(names) - {column.name for column in material.encoder.columns})
+    ):
+        note(f"The student {learner.name!r} does not read free text, such as {listing(sorted(unread))}.")
     note(f"Split {recipe}: {parts}.")
     with start_run(registry.client, f"train {model}") as run, TemporaryDirectory() as scratch:
         with progress(f"Training {learner.name}", 1) as update:

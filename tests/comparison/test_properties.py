@@ -76,6 +76,7 @@ def test_churn_needs_no_labels():
 
 
 def test_labels_stay_what_they_are():
+    assert compare(["caf\u00e9", "bar"], ["cafe\u0301", "bar"], ["bar", "bar"]).metrics["losses"] == 1
     assert compare(["007", "7", "NA"], ["007", "7", "NA"], ["7", "7", "NA"]).metrics["losses"] == 1
     assert compare([True, False], [1, 0], ["1", "1"]).metrics["losses"] == 1
 

@@ -30,6 +30,7 @@ SAVED = {
     "title.csv": ("Export of March\n\n" + CLEAN).encode(),
     "padded title.csv": ("Export of March,,,\n,,,\n" + CLEAN).encode(),
     "empty rows.csv": (CLEAN.replace("\n3", "\n\n,,,\n3") + ",,,\n\n").encode(),
+    "line of spaces.csv": CLEAN.replace("\n3", "\n   \n3").encode(),
     "spaces.csv": CLEAN.replace("size,price", " size , price").encode(),
     "blank number.csv": CLEAN.replace("3,,", "3, ,").encode(),
     "na number.csv": CLEAN.replace("3,,", "3,NA,").encode(),
@@ -133,3 +134,14 @@ def test_published_files(public_data):
 def test_true_and_false_are_booleans_but_yes_and_no_are_not(tmp_path):
     (tmp_path / "flags.csv").write_text("a,b\nTRUE,yes\nFALSE,no\n")
     assert load(tmp_path / "flags.csv").table.to_dict("list") == {"a": [True, False], "b": ["yes", "no"]}
+
+
+@pytest.mark.parametrize("spelling", ["\u2212{}", "({})", "{}-", "${}", "{}%"])
+def test_dressed_numbers_are_not_taken_for_categories(spelling):
+    with pytest.raises(InputError, match="Write plain numbers"):
+        kind_of(pd.Series([spelling.format(n) if n % 2 else str(n) for n in range(30)], name="amount"))
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+def test_dates_that_are_not_iso_are_named_as_such(spelling):
+    assert kind_of(pd.Series(pd.date_range("2026-01-01", periods=30).strftime(spelling))) == "local date"
