@@ -91,12 +91,14 @@ def _covariance(cells: Tally, first: np.ndarray, second: np.ndarray) -> float:
     if "group" in cells:
         groups = np.unique(cells["group"], return_inverse=True)[1] if len(a) < 10_000 else cells["group"]
         return float(np.bincount(groups, cells.weight * a) @ np.bincount(groups, cells.weight * b)) / cells.total**2
+    if "stratum" not in cells:
+        return float((cells.squares * a) @ b) / cells.total**2
     design, strata, size = cells.design, cells.strata, len(cells.design.rows)
     whole = np.where(design.weight > 0, design.weight, 1)
     mean_a, mean_b = (np.bincount(strata, cells.weight * values, size) / whole for values in (a, b))
     inside = np.bincount(strata, cells.squares * (a - mean_a[strata]) * (b - mean_b[strata]), size)
     outside = (design.squares - np.bincount(strata, cells.squares, size)).clip(min=0) * mean_a * mean_b
-    unbiased = design.rows / np.maximum(design.rows - 1, 1) if size > 1 else 1
+    unbiased = design.rows / np.maximum(design.rows - 1, 1)
     return float(((inside + outside) * unbiased).sum()) / cells.total**2
 
 
@@ -110,8 +112,7 @@ def _correlation(cells: Tally, first: Event, second: Event) -> float:
 def _unseen(cells: Tally, event: Event) -> tuple[float, float]:
     """The weight share of one more row with the event, and of one without, from the heaviest stratum that allows it."""
     design, size = cells.design, len(cells.design.rows)
-    weight = np.bincount(cells.strata, cells.weight, size)
-    typical = np.bincount(cells.strata, cells.squares, size) / np.where(weight > 0, weight, 1)
+    typical = cells.typical_weights
     can, must = np.ones(size, dtype=bool), np.zeros(size, dtype=bool)
     if event.hosts is not None:
         can = np.bincount(cells.strata, event.hosts, size) > 0
@@ -121,8 +122,9 @@ def _unseen(cells: Tally, event: Event) -> tuple[float, float]:
             must = can if event.exactly else must
     single = typical.max(where=can, initial=0), typical.max(where=~must, initial=0)
     if "group" in cells:
+        arrivals = event.values * (cells["champion"] != cells["candidate"]) if event.flips else event.values
         single = (
-            max(single[0], _clump(cells, event.values)),
+            max(single[0], _clump(cells, arrivals)),
             max(single[1], _clump(cells, 1.0 - event.values)),
         )
     return single[0] / cells.total, single[1] / cells.total

@@ -52,6 +52,14 @@ class Tally:
     def strata(self) -> np.ndarray:
         return self.columns.get("stratum", np.zeros(len(self.rows), dtype=np.intp))
 
+    @cached_property
+    def typical_weights(self) -> np.ndarray:
+        """Per stratum, the weight of a row that is drawn in proportion to weight."""
+        weight, squares = (
+            np.bincount(self.strata, sums, len(self.design.rows)) for sums in (self.weight, self.squares)
+        )
+        return squares / np.where(weight > 0, weight, 1)
+
     def right(self, role: str) -> np.ndarray:
         return self[role] == self["labels"]
 

@@ -17,7 +17,10 @@ _SAMPLE_ROWS = 50_000
 _ID_NAME = re.compile(r"(?i:(.*[_ .])?(id|key|uuid|index|row|row_?number)|unnamed: \d+|column0+)|.*[a-z]I[dD]")
 _COMMA_NUMBER = r"-?\d+(?:[. ]\d{3})*,\d+(?:[eE]-?\d+)?|-?\d{1,3}(?:,\d{3})+(?:\.\d+)?"
 _DRESSED_NUMBER = r"[\u2212(+$€£ -]*\d[\d.,' ]*[)%$€£ -]*"
-_LOCAL_DATE = r"(\d{1,4}[./-]\d{1,2}[./-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9},?[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})( [\d: APM]+)?"
+_LOCAL_DATE = (
+    r"(\d{1,4}[./-]\d{1,2}[./-]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9},?[ -]\d{2,4}|[A-Za-z]{3,9} \d{1,2},? \d{4})"
+    r"( [\d: APM]+)?"
+)
 
 Kind = Literal["number", "category", "text", "id", "local date"]
 

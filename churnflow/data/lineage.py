@@ -26,7 +26,10 @@ class Identity:
         if self.key is not None:
             return hash_columns([data.column(self.key)], len(data), exact=True)
         for name in self.features:
-            data.label_of(name)
+            try:
+                data.label_of(name)
+            except InputError as error:
+                raise InputError(f"{error} It is needed to recognise the rows that a model has seen.") from None
         return spread_copies(hash_features(data.features, self.features), data.labels)
 
 

@@ -16,6 +16,7 @@ from churnflow.settings import Settings
 
 ARRAY_TARGET = "y"
 _TRUTH = "True", "TRUE", "true", "False", "FALSE", "false"
+_RAGGED = "its rows do not all have the same number of fields. Look for a cut-off line, a footer or a stray quote."
 _IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
 
 
@@ -69,10 +70,7 @@ def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
                 copy.writelines("\n" if line.isspace() else line for line in text)
         table = _parse(plain, dialect)
     if len(table.columns) == 1 and re.search(r"[,;\t|]", str(table.columns[0])):
-        raise InputError(
-            f"The rows of {path.name} do not all have the same number of fields. "
-            "Look for a cut-off line, a footer or an unquoted separator; --separator names the line."
-        )
+        raise ValueError(_RAGGED)
     # DuckDB names a blank header cell after its position.
     blank = [re.fullmatch(f"column0*{position}", name) for position, name in enumerate(table)]
     if len(blank) > 1 and all(blank[1:]):
@@ -97,7 +95,7 @@ def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
                 **options,
             ).df()
     except duckdb.Error as error:
-        raise ValueError(" ".join(str(error).splitlines()[:3])) from error
+        raise ValueError(_RAGGED if "sniffing" in str(error) else " ".join(str(error).splitlines()[:3])) from error
     table = table.dropna(how="all").reset_index(drop=True)
     # DuckDB's own boolean type would also take in yes and no.
     for name, column in table.select_dtypes(exclude="number").items():

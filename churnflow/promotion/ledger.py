@@ -75,7 +75,7 @@ def read(registry: Registry) -> Snapshot:
 def write(registry: Registry, record: Record, details: Mapping[str, Any] | None = None) -> Record:
     """Store a record and make the move that it describes, unless the champion is no longer `record.champion`.
 
-    A move that comes too late is stored as an inconclusive decision, and that is returned.
+    One that comes too late is stored as an inconclusive decision, and that is returned.
     """
     client, name = registry.client, registry.name
     with locked(client, name) as still_held:
@@ -89,24 +89,12 @@ def write(registry: Registry, record: Record, details: Mapping[str, Any] | None 
             report_outside([entry])
             save(entry)
         record = replace(record, number=now.next_number)
-        if record.moved and now.champion != record.champion:
+        if now.champion != record.champion:
             reason = (
-                f"Not applied: version {now.champion} became champion after this was decided against {record.champion}."
+                f"Not applied: it was decided against version {record.champion}, but {now.champion} is champion now."
             )
             record = replace(
-                record,
-                action="decision",
-                verdict="inconclusive",
-                reason=reason,
-                sketch=[],
-                champion=now.champion,
-            )
-        elif record.action == "decision" and now.champion != record.champion:
-            record = replace(
-                record,
-                champion=now.champion,
-                sketch=[],
-                reason=f"Against version {record.champion}: {record.reason}",
+                record, action="decision", verdict="inconclusive", reason=reason, sketch=[], champion=now.champion
             )
         if details is not None and record.candidate is not None:
             text = json.dumps(json_ready({**details, **asdict(record), "metrics": details.get("metrics")}))

@@ -81,8 +81,9 @@ class Space:
         return {name: domain(values) for name, values in self.values.items()}
 
 
-def spaces(config: Config, names: Sequence[str] = ()) -> list[Space]:
+def spaces(config: Config, names: str | Sequence[str] | None = None) -> list[Space]:
     """`names` from the command line choose among the methods, and the file still sets their values."""
+    names = [names] if isinstance(names, str) else names
     given, found = config.methods or {}, []
     asked = bool(names) or config.methods is not None
     for name in dict.fromkeys([*given, *(names or (given if asked else DEFAULT_METHODS))]):

@@ -145,6 +145,17 @@ def describe(run: Run, search: Search, picked: Pick, notes: list[str]) -> Contex
     return Context(notes=[*notes, *picked.notes], trade_off=plot, serving=serving)
 
 
+def details(prepared: Prepared, picked: Pick, context: Context) -> dict[str, Any]:
+    assert context.serving is not None
+    winner = picked.winner.trained
+    return {
+        "winner": {"name": winner.name, "method": winner.method.name, "params": winner.params},
+        "left_out": prepared.split.left_out,
+        "split": prepared.split.sizes,
+        "serving": context.serving.to_dict("records"),
+    }
+
+
 def serving_cost(node: Node, features: Any) -> dict[str, float]:
     row, seconds = take(features, slice(1)), []
     for _ in range(3):

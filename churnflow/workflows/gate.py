@@ -16,6 +16,7 @@ from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record, sketch_of
 from churnflow.promotion.registry import Registry
 from churnflow.report.page import Context
+from churnflow.runtime.answers import Answers
 from churnflow.tracking import Run, json_ready
 from churnflow.workflows.copies import Copies
 from churnflow.workflows.result import Result
@@ -34,13 +35,10 @@ _IN_HISTORY = (
 
 @dataclass(frozen=True)
 class Gate:
-    """`predictions` holds the answers that are already known, by role."""
-
     registry: Registry
     champion: Model
     champion_version: str
     rows: Dataset
-    predictions: dict[str, Any]
     options: Options
     policy: Policy
     pyfunc_only: bool
@@ -51,16 +49,18 @@ class Gate:
         run: Run,
         candidate: Model,
         version: str,
+        known: dict[str, Answers],
         context: Context,
         *,
         move: bool,
         record: bool = True,
         force: str | None = None,
     ) -> Result:
-        """With `move`, a passing or forced candidate becomes champion. Without `record` the registry is untouched."""
-        comparison = judge(
-            self.rows, self.predictions | {"candidate": candidate.answer(self.rows.features)}, self.options
-        )
+        """`known` holds the champion's answers on the rows, and any baseline's.
+
+        With `move`, a passing or forced candidate becomes champion. Without `record` the registry is untouched.
+        """
+        comparison = judge(self.rows, known | {"candidate": candidate.answer(self.rows.features)}, self.options)
         sketch = sketch_of(hash_features(self.rows.features, self.champion.inputs.columns))
         attempt = ledger.read(self.registry).attempt(version, sketch)
         gaps = differences(self.champion, candidate, self.rows, pyfunc_only=self.pyfunc_only)
@@ -79,9 +79,9 @@ class Gate:
 
         def publish(decision: Decision, moved: bool) -> None:
             self.copies.write(log_files(run, comparison, self.rows, self.options, replace(context, decision=decision)))
-            note(decision, moved)
+            log_verdict(decision, moved)
 
-        def note(decision: Decision, moved: bool) -> None:
+        def log_verdict(decision: Decision, moved: bool) -> None:
             run.log_json(details | decision.to_dict() | {"promoted": moved, "format": 1}, "decision.json")
             run.log(tags={"verdict": decision.verdict, "churnflow.promoted": moved})
 
@@ -103,13 +103,13 @@ class Gate:
             report=run.link(REPORT),
         )
         stored = ledger.write(self.registry, entry, details | decision.to_dict()) if record else entry
-        if entry.moved and not stored.moved:
+        if stored.champion != entry.champion:
             decision = replace(
                 decision, findings=(*decision.findings, Finding("Same champion", "unsettled", stored.reason))
             )
             publish(decision, moved=False)
         elif stored.moved:
-            note(decision, moved=True)
+            log_verdict(decision, moved=True)
         return Result(
             comparison.metrics,
             decision.verdict,

@@ -1,6 +1,7 @@
 """Everything that `retrain` checks and works out before any training starts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from churnflow.models.interface import Interface, same_interface
 from churnflow.models.model import Loaded, Model, open_model, operating_threshold
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
+from churnflow.runtime.nodes import Node
 from churnflow.runtime.values import Features, select
 from churnflow.search.config import Config
 from churnflow.search.selection import Selector
@@ -47,9 +49,12 @@ class Prepared:
     options: Options
     notes: list[str]
 
-    @property
+    @cached_property
     def gate(self) -> Dataset:
         return self.data.take(self.split.gate)
+
+    def gate_answers(self, baseline: Node) -> dict[str, Answers]:
+        return {"champion": self.answers.take(self.split.gate), "baseline": self.task.ask(baseline, self.gate.features)}
 
     def self_comparison(self, part: np.ndarray) -> Comparison:
         """The champion against itself, which tries every option and rule on these rows."""

@@ -66,9 +66,11 @@ def promote(
             rows.features
         )
     pyfunc_only |= bool(new.loaded.card and new.loaded.card.pyfunc_only)
-    gate = Gate(registry, old, state.champion, rows, predictions, settings, rules, pyfunc_only, copies)
+    gate = Gate(registry, old, state.champion, rows, settings, rules, pyfunc_only, copies)
     with start_run(registry.client, f"promote {model}") as run:
-        result = gate.meet(run, new, version, Context(notes=notes), move=not dry_run, record=not dry_run, force=force)
+        result = gate.meet(
+            run, new, version, predictions, Context(notes=notes), move=not dry_run, record=not dry_run, force=force
+        )
     return replace(result, details={"left_out": left_out})
 
 

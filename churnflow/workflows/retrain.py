@@ -68,10 +68,7 @@ def retrain(
     """
     began, settings, copies = time.time(), Config.load(config), Copies(report, summary)
     budget = _share(max_bad_churn)
-    rules, methods = (
-        _within(Policy.load(policy), budget),
-        spaces(settings, [method] if isinstance(method, str) else method or ()),
-    )
+    rules, methods = _within(Policy.load(policy), budget), spaces(settings, method)
     registry = Registry(connect(), model, alias)
     version = registry.require_champion("Make one with `churnflow train`, or restore it with `churnflow rollback`.")
     ledger.report_outside(ledger.read(registry).unsaved)
@@ -94,35 +91,11 @@ def retrain(
             registry, run, prepared, search, picked, Path(scratch), pyfunc_only
         )
         context = challenger.describe(run, search, picked, prepared.notes)
-
-        judged = prepared.gate
-        predictions = {
-            "champion": prepared.answers.take(prepared.split.gate),
-            "baseline": search.task.ask(scored[0].trained.node, judged.features),
-        }
-        gate = Gate(
-            registry,
-            prepared.champion,
-            version,
-            judged,
-            predictions,
-            prepared.options,
-            rules,
-            pyfunc_only,
-            copies,
-        )
-        result = gate.meet(run, candidate, new_version, context, move=promote)
+        gate = Gate(registry, prepared.champion, version, prepared.gate, prepared.options, rules, pyfunc_only, copies)
+        known = prepared.gate_answers(baseline=scored[0].trained.node)
+        result = gate.meet(run, candidate, new_version, known, context, move=promote)
         journal.close()
-    winner = picked.winner.trained
-    assert context.serving is not None
-    details = {
-        "winner": {"name": winner.name, "method": winner.method.name, "params": winner.params},
-        "left_out": prepared.split.left_out,
-    }
-    return replace(
-        result,
-        details=details | {"split": prepared.split.sizes, "serving": context.serving.to_dict("records")},
-    )
+    return replace(result, details=challenger.details(prepared, picked, context))
 
 
 def _share(value: float | str | None) -> float | None:

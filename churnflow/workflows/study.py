@@ -38,7 +38,7 @@ def study(
 ) -> Result:
     """Each split trains its own champion and students. `result["rows"]` has the means on its test rows."""
     settings, plan = Options(**options), Config.load(config)
-    methods = for_study(spaces(plan, [method] if isinstance(method, str) else method or ()), plan)
+    methods = for_study(spaces(plan, method), plan)
     table = settings.read(data, target).require_labels()
     classes, names = classes_of(table.labels), rows.usable_features(table, plan)
     labels = rows.class_numbers(table, classes)

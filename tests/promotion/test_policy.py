@@ -121,6 +121,7 @@ def test_rules_from_yaml_per_slice_and_advisory(tmp_path):
         ("margin: 0.1\nmargin: 0.2", "appears twice"),
         ("defaults: false", "needs a blocking rule"),
         ("objective: cost", "Costs must be given"),
+        ("", "must be a mapping"),
         ("- a list", "must be a mapping"),
         ("a: &x [1]\nb: *x", "aliases"),
         ("#" * 1_000_001, "over the limit"),
