@@ -122,9 +122,10 @@ def load(source: Source, target: Any = None, dialect: Dialect | None = None) -> 
     _check_shape(table, name)
     data = Dataset(table, array, name=name)
     target = None if target is None else data.label_of(target)
+    data = data if target is None else _labelled(data, target)
+    classes = set() if target is None else set(pd.unique(data.labels).tolist())
     text = [label for label in table if label != target and table[label].dtype.kind == "O"]
-    data = replace(data, table=table.assign(**{label: _numbers_with_gaps(table[label]) for label in text}))
-    return data if target is None else _labelled(data, target)
+    return replace(data, table=table.assign(**{label: _numbers_with_gaps(table[label], classes) for label in text}))
 
 
 def _check_shape(table: pd.DataFrame, name: str) -> None:
@@ -137,8 +138,8 @@ def _check_shape(table: pd.DataFrame, name: str) -> None:
         raise InputError(f"In {name}, more than one column is called {listing(repeated)}.")
 
 
-def _numbers_with_gaps(column: pd.Series) -> pd.Series:
-    """Blanks and `NA` make a reader take a number column for text."""
+def _numbers_with_gaps(column: pd.Series, classes: set[Any]) -> pd.Series:
+    """Blanks and `NA` make a reader take a number column for text. A column of predicted classes is text."""
     if not pd.api.types.is_string_dtype(column.dropna().head(100)) or column.dtype == "category":
         return column
     first = pd.Series(as_keys(column.head(100))[1])
@@ -147,7 +148,7 @@ def _numbers_with_gaps(column: pd.Series) -> pd.Series:
     codes, keys = as_keys(column)
     text = pd.Series(keys)
     numbers = pd.to_numeric(text, errors="coerce")
-    has_gaps = (text[:-1] == "").any()
+    has_gaps = (text[:-1] == "").any() and numbers.notna().any() and not set(column.unique()) <= classes
     if has_gaps and (numbers.notna() | (text == "")).all() and not text.str.match(r"0\d").any():
         return pd.Series(numbers.to_numpy(dtype=np.float64)[codes], index=column.index)
     return column
@@ -155,8 +156,9 @@ def _numbers_with_gaps(column: pd.Series) -> pd.Series:
 
 def _labelled(data: Dataset, target: str) -> Dataset:
     codes, values = pd.factorize(data.table[target])
-    if len(values) > MAX_CLASSES or (len(values) > 50 and len(values) > len(data) / 2) or _fractional(values):
-        kind = "a measured number" if _fractional(values) else "an id or a measured number"
+    measured = _measured(values, np.bincount(codes[codes >= 0]))
+    if measured or len(values) > MAX_CLASSES or len(values) > max(50, 0.8 * len(data)):
+        kind = "a measured number" if measured else "an id or a measured number"
         raise InputError(
             f"The target {target!r} has {len(values):,} different values in {len(data):,} rows, so it looks "
             f"like {kind}. churnflow is for classifiers, with at most {MAX_CLASSES:,} classes."
@@ -170,8 +172,12 @@ def _labelled(data: Dataset, target: str) -> Dataset:
     return replace(data, target=target)
 
 
-def _fractional(values: pd.Index) -> bool:
-    return values.dtype.kind == "f" and len(values) > 20 and bool((values % 1 != 0).any())
+def _measured(values: pd.Index, counts: np.ndarray) -> bool:
+    """Many fractions, or whole numbers that lie far apart and often occur just once."""
+    if values.dtype.kind not in "iuf" or len(values) <= 20:
+        return False
+    scattered = len(values) > 100 and values.max() - values.min() > 10 * len(values) and np.mean(counts == 1) > 0.25
+    return bool(scattered or (values % 1 != 0).any())
 
 
 def classes_of(labels: pd.Series, known: Sequence[Any] = ()) -> tuple[Any, ...]:

@@ -55,10 +55,11 @@ class Policy(Settings):
         if not self.defaults:
             return list(self.rules)
         gain, name = _GAINS[self.objective], self.objective.replace("_", " ").replace("f1", "F1")
+        better = "Wins exceed losses" if self.objective == "accuracy" else f"Better on {name}"
         rules = [
             Rule(metric=gain, at_least=-self.margin, name=f"No worse on {name}"),
             # Without this, a run of promotions that each lose a little would drift down.
-            Rule(metric=gain, above=0, reads="estimate", name="Wins exceed losses"),
+            Rule(metric=gain, above=0, reads="estimate", name=better),
         ]
         if self.class_margin is not None:
             limits: dict[str, Any] = {"at_least": -self.class_margin, "unsettled_beyond": -2 * self.class_margin}

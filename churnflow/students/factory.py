@@ -7,6 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from churnflow.errors import InputError
 
 
@@ -16,7 +18,11 @@ def find(path: str) -> Callable[..., Any]:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        return getattr(importlib.import_module(module), name)
+        home = importlib.import_module(module)
+        # A serving host has installed packages, but not the user's own files.
+        if "-packages" not in str(home.__file__):
+            cloudpickle.register_pickle_by_value(home)
+        return getattr(home, name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"The student {path!r} cannot be imported: {error}.") from error
 

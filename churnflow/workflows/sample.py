@@ -44,7 +44,7 @@ def sample(
         raise unknown("design", design, DESIGNS)
     if out and isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
         raise InputError("The output file is the log itself. Name another.")
-    if out and Path(out).exists():
+    if out and Path(out).exists() and Path(out).stat().st_size:
         raise InputError(f"{out} exists, and may hold labels. Remove it, or name another file.")
     if design == "cell" and target is None:
         raise InputError("The design 'cell' needs --target, to know where the champion is right.")

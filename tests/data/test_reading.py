@@ -145,3 +145,14 @@ def test_dressed_numbers_are_not_taken_for_categories(spelling):
 @pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%y %H:%M", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
 def test_dates_that_are_not_iso_are_named_as_such(spelling):
     assert kind_of(pd.Series(pd.date_range("2026-01-01", periods=30).strftime(spelling))) == "local date"
+
+
+def test_predicted_classes_called_na_are_not_gaps():
+    table = pd.DataFrame({"y": ["NA", "1", "None"], "old": ["NA", "1", "1"], "new": ["NA", "None", "NA"]})
+    pd.testing.assert_frame_equal(load(table, "y").table, table)
+
+
+def test_a_count_is_no_target():
+    shares = np.random.default_rng(0).lognormal(5, 1.5, 5000).astype(int)
+    with pytest.raises(InputError, match="a measured number"):
+        load(pd.DataFrame({"x": 1, "shares": shares}), "shares")
