@@ -1,9 +1,9 @@
 """Conformance checks for a method or a student framework. The built-in ones pass the same checks."""
 
-import pickle
 from dataclasses import replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -28,7 +28,9 @@ def check_method(kind: type[Method]) -> None:
     """Raise AssertionError unless every default setting gives a sound lesson."""
     _require(isinstance(getattr(kind, "name", None), str), "A method needs a `name`.")
     for method in Space(kind, {key: list(values) for key, values in kind.space.items()}, asked=True).grid():
-        _require(pickle.loads(pickle.dumps(method)) == method, f"{method} must survive pickling, to reach a trial.")
+        _require(
+            cloudpickle.loads(cloudpickle.dumps(method)) == method, f"{method} must survive pickling, to reach a trial."
+        )
         for classes in (2, 12):
             random = np.random.default_rng(0)
             teacher, labels = softmax(3 * random.normal(size=(60, classes))), random.integers(classes, size=60)
@@ -64,7 +66,7 @@ def check_student(student: Student, features: Features | None = None, labels: np
     material = task.material(student, task.class_weights(student, Config()))
     plain = Plan("plain", Baseline(), 0, seed=1, required=True)
     taught = replace(plain, name="taught", method=Distillation(teacher_weight=0.9))
-    place = Place("cpu", lambda done, state: None, None, lambda key: pickle.loads(pickle.dumps(material)))
+    place = Place("cpu", lambda done, state: None, None, lambda key: cloudpickle.loads(cloudpickle.dumps(material)))
     answers = []
     for outcome in [*CohortJob((taught, plain)).run(place), *CohortJob((plain,)).run(place)]:
         _require(outcome.scorer is not None, f"Training failed: {outcome.problem}")
