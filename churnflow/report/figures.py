@@ -129,7 +129,7 @@ def trade_off(points: pd.DataFrame, champion: float, objective: str, title: str,
         for plot, column in zip(axes, ("churn", "bad_churn"), strict=True):
             others = points[points.method != "baseline"].groupby("method", sort=False)
             for number, (method, rows) in enumerate(others):
-                rows, curve = rows.sort_values(column), method in ("guard", "blend", "distillation")
+                rows, curve = rows.sort_values("churn"), method in ("guard", "blend", "distillation")
                 color = _METHODS[number % len(_METHODS)]
                 plot.plot(
                     rows[column],

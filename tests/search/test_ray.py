@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -75,7 +76,11 @@ def finished_students(client):
 def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(ending, champion):
     slow = {"student": QUICK["student"] | {"epochs": 150, "early_stopping": False}, "cohort_size": 1}
     Path("config.yaml").write_text(yaml.safe_dump(slow | {"methods": ["distillation"]}))
-    driver = subprocess.Popen([sys.executable, "-m", "churnflow", *RETRAIN], stderr=subprocess.PIPE, text=True)
+    # A shell starts background jobs, CI among them, with interrupts ignored.
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    driver = subprocess.Popen(
+        [sys.executable, "-m", "churnflow", *RETRAIN], stderr=subprocess.PIPE, text=True, preexec_fn=hear
+    )
     while not finished_students(champion):
         assert driver.poll() is None
         time.sleep(0.05)

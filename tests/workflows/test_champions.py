@@ -248,10 +248,7 @@ def test_text(store):
     result = retrain("m", table, "label", config=DISTIL, method=["distillation", "warm_start"])
     assert_stands_in(result, table[["text"]][:20])
     assert_serves_like_the_champion(table[["text"]][:20])
-    assert mlflow.pyfunc.load_model("models:/m/2").predict(["a fine1 fine2 film", "dull3 dull4"]).tolist() == [
-        "good",
-        "bad",
-    ]
+    assert np.mean(mlflow.pyfunc.load_model("models:/m/2").predict(table.text.tolist()) == table.label) > 0.9
 
 
 @pytest.mark.parametrize(

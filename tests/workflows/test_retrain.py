@@ -65,7 +65,7 @@ def test_the_same_seed_gives_the_same_winner_however_cohorts_are_laid_out(champi
 
 
 def test_a_budget_of_bad_churn(champion):
-    within = retrain("shop", TABLE, "left", config=QUICK, method="guard", max_bad_churn="1%", promote=True)
+    within = retrain("shop", customers(30_000), "left", config=QUICK, method="guard", max_bad_churn="1%", promote=True)
     candidates = mlflow.load_table("candidates.json", run_ids=[within.run_id])
     assert candidates[candidates.picked].bad_churn.item() < 0.01 < candidates.bad_churn.max()
     assert (within.verdict, alias_of(champion, "shop")) == ("promote", 2), within.decision.summary
