@@ -34,6 +34,14 @@ class Reading(Settings):
     threshold: Threshold | None = None
     positive: Any = None
 
+    def second_class_threshold(self, classes: Sequence[Any], *, has_scores: bool = True) -> float:
+        """The declared threshold, restated for the second class, whichever one is positive."""
+        assert self.threshold is not None
+        if len(classes) != 2 or not has_scores:
+            raise InputError("A threshold needs a model with two classes that gives scores.")
+        positive = max(classes) if self.positive is None else self.positive
+        return 1 - self.threshold if key_of(positive) == key_of(classes[0]) else self.threshold
+
 
 def raw_model(pyfunc: Any) -> Any:
     try:
@@ -130,12 +138,8 @@ def find_reader(pyfunc: Any, inputs: Inputs, output: Any, data: Dataset, reading
     reader = Reader(inputs, _form(output, table, fields), tuple(classes), None if width else scores)
     if reading.threshold is None:
         return reader
-    if len(classes) != 2 or not (width or scores):
-        raise InputError("A threshold needs a model with two classes that gives scores.")
-    first_is_positive = key_of(reading.positive if reading.positive is not None else max(classes)) == key_of(classes[0])
-    return replace(
-        reader, threshold=1 - reading.threshold if first_is_positive else reading.threshold, rethreshold=True
-    )
+    threshold = reading.second_class_threshold(classes, has_scores=bool(width or scores))
+    return replace(reader, threshold=threshold, rethreshold=True)
 
 
 def _own_classes(raw: Any) -> tuple[tuple[Any, ...], str | None]:

@@ -29,7 +29,7 @@ from churnflow.runtime.forms import Form
 from churnflow.runtime.nodes import Mixture, Node, Pool
 from churnflow.runtime.outside import Outside, Reader, load_pyfunc
 from churnflow.runtime.served import in_batches
-from churnflow.runtime.values import Features, key_of, take
+from churnflow.runtime.values import Features, take
 
 _PROBE_ROWS = 256
 _BATCH_CELLS = 4_000_000
@@ -198,12 +198,7 @@ def open_model(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
 
 def _open_own(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
     node, form = restore(loaded.raw.archive)
-    threshold = node.threshold
-    if reading.threshold is not None:
-        if len(node.classes) != 2:
-            raise InputError("A threshold needs a model with two classes that gives scores.")
-        positive = max(node.classes) if reading.positive is None else reading.positive
-        threshold = 1 - reading.threshold if key_of(positive) == key_of(node.classes[0]) else reading.threshold
+    threshold = node.threshold if reading.threshold is None else reading.second_class_threshold(node.classes)
     return Model(loaded, find_inputs(loaded.pyfunc, data), form, own=node, threshold=threshold)
 
 
