@@ -1,7 +1,7 @@
 """What a method is given, and what it may supply."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import entry_points
 from typing import Annotated, Any, ClassVar
@@ -11,7 +11,8 @@ from pydantic import Field
 
 from churnflow.errors import unknown
 from churnflow.runtime.answers import Answers, one_hot
-from churnflow.runtime.nodes import Memo, Node
+from churnflow.runtime.nodes import Memo, Node, Single
+from churnflow.runtime.scorers import Scorer
 from churnflow.runtime.values import Features
 from churnflow.settings import Settings
 
@@ -88,7 +89,7 @@ class Workshop:
         tilt: The class weights that students trained with, which `weights` include.
         stakes: The cost of missing each class.
         room: How many models may be served in all.
-        start: What warm-started students began from.
+        between: Gives a student's scorer moved a share of the way to the champion's, where it can be.
     """
 
     classes: tuple[Any, ...]
@@ -103,11 +104,19 @@ class Workshop:
     threshold: float | None
     room: int
     memo: Memo
-    start: Any = None
+    between: Callable[[Scorer, float], Scorer | None] = lambda scorer, share: None
     cache: dict[Any, Any] = field(default_factory=dict)
 
     def answers(self, node: Node) -> Answers:
         return node.answer(self.features, self.memo).over(self.classes)
+
+    def toward_champion(self, student: Trained, method: "Method", shares: Iterable[float]) -> Iterator[Trained]:
+        """Single models between a student and the champion."""
+        assert isinstance(student.node, Single)
+        for share in shares:
+            if scorer := self.between(student.node.scorer, share):
+                name, params = f"{method.name} champion_share={share} of {student.name}", {"champion_share": share}
+                yield Trained(name, method, replace(student.node, scorer=scorer), params | {"of": student.name}, True)
 
 
 class Method(Settings):
@@ -116,7 +125,7 @@ class Method(Settings):
     Attributes:
         name: How users ask for it.
         space: The values to try for each field when the user names none.
-        needs: What the student's framework must support: "logit_distance", "warm_start", "weights".
+        needs: What the student's framework must support; see `Student.supports`.
             With "warm_start" the student begins from the champion's weights.
         trains: False for a method that only combines other students.
         needs_expert: Train after the others, on labelled and perturbed rows with `Rows.expert` set.

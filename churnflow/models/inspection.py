@@ -11,6 +11,7 @@ from pydantic import Field
 
 from churnflow.data.dataset import Dataset, classes_of
 from churnflow.errors import InputError, listing
+from churnflow.models.libraries import booster_of, library_of
 from churnflow.runtime.encoders import Inputs
 from churnflow.runtime.forms import Form, tabulate
 from churnflow.runtime.outside import Reader
@@ -50,30 +51,42 @@ def raw_model(pyfunc: Any) -> Any:
         return None
 
 
-def _library(raw: Any) -> str:
-    return type(raw).__module__.partition(".")[0]
+def _trained_columns(raw: Any) -> list[str]:
+    """The names that the model recorded."""
+    if (booster := _first_booster(raw)) is None:
+        return list(getattr(raw, "feature_names_in_", []))
+    if library_of(booster) == "xgboost":
+        return booster.feature_names or []
+    return [] if booster.feature_name()[0] == "Column_0" else booster.feature_name()
 
 
-def _trained_columns(raw: Any) -> tuple[list[str], set[str] | None]:
-    """The names that the model recorded, and which of them were categories; None for all text."""
-    final = raw.steps[0][1] if hasattr(raw, "steps") else raw
-    if _library(final) == "lightgbm":
-        booster = getattr(final, "booster_", final)
-        names = [] if booster.feature_name()[0] == "Column_0" else booster.feature_name()
-        return names, None if booster.pandas_categorical else set()
-    if _library(final) == "xgboost":
-        booster = final.get_booster() if hasattr(final, "get_booster") else final
-        names = booster.feature_names or []
-        return names, {name for name, kind in zip(names, booster.feature_types or [], strict=False) if kind == "c"}
-    return list(getattr(raw, "feature_names_in_", [])), set()
+def _first_booster(raw: Any) -> Any:
+    return booster_of(raw.steps[0][1] if hasattr(raw, "steps") else raw)
+
+
+def _categories(raw: Any, columns: Sequence[str], data: Dataset) -> dict[str, tuple[Any, ...]]:
+    """The columns that a booster took as pandas categories, each with its values in the order of their codes."""
+    booster = _first_booster(raw)
+    if library_of(booster) == "xgboost":
+        known = dict(booster.get_categories(export_to_arrow=True).to_arrow() or ())
+        names = [name for name, kind in zip(columns, booster.feature_types or [], strict=False) if kind == "c"]
+        return {name: tuple(known[name].to_pylist()) if name in known else () for name in names}
+    if booster is None or not booster.pandas_categorical:
+        return {}
+    # LightGBM marks the columns that it splits by category. An ordered one is known only by its text.
+    marked = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or ()
+    text = [name for name in columns if data.has([name]) and data.column(name).dtype.kind == "O"]
+    either = [name for position, name in enumerate(columns) if position in marked or name in text]
+    names = either if len(either) == len(booster.pandas_categorical) else text
+    return dict(zip(names, map(tuple, booster.pandas_categorical), strict=False))
 
 
 def find_inputs(pyfunc: Any, data: Dataset) -> Inputs:
     metadata, raw = getattr(pyfunc, "metadata", None), raw_model(pyfunc)
     schema = metadata.get_input_schema() if metadata else None
-    names, categories = _trained_columns(raw)
+    names = _trained_columns(raw)
     # LightGBM writes spaces in a name as underscores.
-    spelt = {name.replace(" ", "_"): name for name in data.feature_names} if _library(raw) == "lightgbm" else {}
+    spelt = {name.replace(" ", "_"): name for name in data.feature_names} if library_of(raw) == "lightgbm" else {}
     columns = tuple(spelt.get(name, name) for name in names) or data.feature_names
     if schema is not None and schema.is_tensor_spec():
         if len(schema.inputs) > 1:
@@ -93,15 +106,15 @@ def find_inputs(pyfunc: Any, data: Dataset) -> Inputs:
         elif len(specs) != len(columns):
             columns = tuple(map(str, range(len(specs)))) if data.array is not None else _text_column(data, len(specs))
         return Inputs(columns, tuple(_COLUMN_TYPES.get(getattr(spec.type, "name", "")) for spec in specs))
-    if _library(raw) in ("torch", "keras") or "pytorch" in getattr(metadata, "flavors", ()):
+    if library_of(raw) in ("torch", "keras") or "pytorch" in getattr(metadata, "flavors", ()):
         return Inputs(columns, (None,) * len(columns), "float32")
-    if _library(raw) == "transformers":
+    if library_of(raw) == "transformers":
         return Inputs(_text_column(data, 1), ("string",))
     if not names and len(columns) == 1 and hasattr(raw, "steps") and data.column(columns[0]).dtype.kind == "O":
         return Inputs(columns, ("string",), "object", ())
-    if categories is None:
-        categories = {name for name in columns if data.has([name]) and data.column(name).dtype.kind == "O"}
-    return Inputs(columns, tuple("category" if name in categories else None for name in columns))
+    categories = _categories(raw, columns, data)
+    types = tuple("category" if name in categories else None for name in columns)
+    return Inputs(columns, types, categories=tuple(categories.items()))
 
 
 def _text_column(data: Dataset, count: int) -> tuple[str, ...]:
@@ -144,11 +157,11 @@ def find_reader(pyfunc: Any, inputs: Inputs, output: Any, data: Dataset, reading
 
 def _own_classes(raw: Any) -> tuple[tuple[Any, ...], str | None]:
     """The classes that the model knows of itself, and where its probabilities are."""
-    if _library(raw) == "transformers":
+    if library_of(raw) == "transformers":
         return tuple(label for _, label in sorted(raw.model.config.id2label.items())), "pipeline"
     if hasattr(raw, "classes_"):
         return tuple(np.asarray(raw.classes_).tolist()), "predict_proba" if hasattr(raw, "predict_proba") else None
-    if _library(raw) == "xgboost" and '"multi:softmax"' in (config := raw.save_config()):
+    if library_of(raw) == "xgboost" and '"multi:softmax"' in (config := raw.save_config()):
         return tuple(range(int(json.loads(config)["learner"]["learner_model_param"]["num_class"]))), "margins"
     return (), None
 
@@ -159,7 +172,7 @@ def _fields(table: pd.DataFrame, raw: Any, reading: Reading, classes: Sequence[A
     in_range = bool(((values >= 0) & (values <= 1)).all())
     if len(numeric) == 1:
         whole = not (np.nan_to_num(values) % 1).any()
-        gives_scores = _library(raw) in ("lightgbm", "xgboost") and not _own_classes(raw)[0]
+        gives_scores = library_of(raw) in ("lightgbm", "xgboost") and not _own_classes(raw)[0]
         named = numeric[0] and len(classes) and (positions(pd.unique(values[:, 0]), classes) >= 0).all()
         if reading.output == "labels" or (reading.output is None and (whole or named) and not gives_scores):
             return ("label",)
@@ -197,7 +210,7 @@ def _label_with_scores(table: pd.DataFrame, numeric: list[bool], raw: Any, class
     second = positions(labels, classes) == 1
     sorts = len(classes) == 2 and score[~second].max() < min(score[second].min(), 0.5 + second.any())
     sorts = sorts or (len(classes) == 2 and not second.any() and score.max() < 0.5)
-    field = "probability:1" if sorts and _library(raw) != "transformers" else "top_score"
+    field = "probability:1" if sorts and library_of(raw) != "transformers" else "top_score"
     return tuple(field if is_score else "label" for is_score in numeric)
 
 

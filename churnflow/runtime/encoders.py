@@ -124,19 +124,24 @@ class ArrayEncoder:
 class Inputs:
     """The very columns, order and types that a model from elsewhere takes.
 
-    With `tensor`, a NumPy type, the columns become one array whose rows have `shape`.
+    With `tensor`, a NumPy type, the columns become one array whose rows have `shape`. `categories` pairs
+    a column with the values that a booster knows, which keep their codes so that its trees can be built on.
     """
 
     columns: tuple[str, ...]
     types: tuple[str | None, ...]
     tensor: str | None = None
     shape: tuple[int, ...] = ()
+    categories: tuple[tuple[str, tuple[Any, ...]], ...] = ()
 
     def encode(self, features: Any) -> Any:
         if self.columns:
             columns = select(features, self.columns)
             cast = [_cast(column, kind) for column, kind in zip(columns, self.types, strict=True)]
             features = pd.DataFrame(dict(zip(self.columns, cast, strict=True)))
+            for name, known in self.categories:
+                column = features[name].cat
+                features[name] = column.set_categories(list(dict.fromkeys([*known, *column.categories])))
         if self.tensor is None:
             return features
         if isinstance(features, pd.DataFrame) and self.types == (None,):

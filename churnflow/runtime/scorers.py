@@ -4,8 +4,9 @@ import io
 import pickle
 import tempfile
 import warnings
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,6 +15,9 @@ import numpy as np
 from .answers import softmax
 
 Weights = dict[str, np.ndarray]
+
+# A trial with a GPU scores there. A served model stays on the CPU, so that its answers are those that were judged.
+DEVICE = ContextVar("device", default="cpu")
 
 
 class Scorer(Protocol):
@@ -46,9 +50,18 @@ class Dense:
         return softmax(values)
 
 
+@lru_cache(maxsize=2)
+def _exported(program: bytes, device: str) -> Any:
+    """Students of one architecture share a program, and reading it takes longer than scoring."""
+    import torch
+    from torch.export.passes import move_to_device_pass
+
+    return move_to_device_pass(torch.export.load(io.BytesIO(program)), device)
+
+
 @dataclass(frozen=True, eq=False)
 class TorchProgram(Loaded):
-    """A `torch.export` program and its weights. It runs on the CPU, wherever it was trained."""
+    """A `torch.export` program and its weights."""
 
     program: bytes
     weights: Weights
@@ -57,11 +70,12 @@ class TorchProgram(Loaded):
 
     def build(self, device: str = "cpu") -> Any:
         import torch
-        from torch.export.passes import move_to_device_pass
 
         with warnings.catch_warnings(action="ignore"):
-            module = move_to_device_pass(torch.export.load(io.BytesIO(self.program)), device).module()
-        module.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
+            module = _exported(self.program, device).module()
+        # Assigned, since the program's own tensors are shared.
+        weights = {name: torch.tensor(value, device=device) for name, value in self.weights.items()}
+        module.load_state_dict(weights, assign=True)
         return module
 
     @cached_property
@@ -71,9 +85,11 @@ class TorchProgram(Loaded):
     def probabilities(self, encoded: np.ndarray) -> np.ndarray:
         import torch
 
+        device = DEVICE.get()
+        module = self.module if device == "cpu" else self.build(device)
         with torch.no_grad():
-            batches = [self.module(batch) for batch in torch.tensor(encoded).split(256)]
-        return softmax(torch.cat(batches).numpy())
+            batches = [module(batch.to(device)) for batch in torch.tensor(encoded).split(256)]
+        return softmax(torch.cat(batches).cpu().numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,8 @@ REAL_HOME = "CHURNFLOW_REAL_HOME"
 
 # Tune asks for workers with variables of its own, so those started in advance would go unused.
 _NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+# glibc hands large tensors back to the system after each step. Faulting them in again halves an LSTM's speed.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**27), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 _TUNE = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -119,6 +121,7 @@ def _local(home: str) -> Iterator[None]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
         "MLFLOW_RUN_ID": None,
+        **_KEEP_MEMORY,
     }
     # One machine needs no dashboard, autoscaler or log relay, and starting them takes a second.
     unneeded: dict[str, Any] = dict.fromkeys(

@@ -24,6 +24,10 @@ class Place:
     fetch: Callable[[int], Any]
     threads: int = 1
 
+    def for_part(self, start: float = 0, stop: float = 1) -> "Place":
+        """For a stretch of a job's work, whose restart points would not fit the whole job."""
+        return replace(self, resume=None, report=lambda done, state: self.report(start + done * (stop - start), None))
+
 
 @dataclass(frozen=True)
 class Material:
@@ -132,10 +136,8 @@ def _train(plans: Sequence[Plan], material: Material, place: Place) -> list[Outc
             return [Outcome(problem=f"{type(error).__name__}: {error}")]
     if place.device != "cpu" and "torch" in sys.modules:
         sys.modules["torch"].cuda.empty_cache()
-    # A half's restart point would not fit the whole cohort.
-    apart = replace(place, resume=None, report=lambda done, state: place.report(done, None))
     half = len(plans) // 2
-    return _train(plans[:half], material, apart) + _train(plans[half:], material, apart)
+    return _train(plans[:half], material, place.for_part()) + _train(plans[half:], material, place.for_part())
 
 
 def _cohort(plans: Sequence[Plan], material: Material, place: Place) -> Cohort:

@@ -11,6 +11,7 @@ from churnflow.comparison import Comparison
 from churnflow.comparison.coding import Coded
 from churnflow.comparison.weighting import Weighting
 from churnflow.errors import InputError
+from churnflow.methods import Trained
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
 from churnflow.runtime.nodes import Memo
@@ -28,7 +29,7 @@ METRICS = (
     "champion_accuracy", "candidate_accuracy", "accuracy_change", "churn", "good_churn", "bad_churn",
     "lateral_churn", "win_loss_ratio", "churn_ratio",
 )  # fmt: skip
-_BONUSES = [0.0, 0.25, 0.5, 1.0, 2.0]
+_BONUSES = [0.0, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0]
 
 
 def for_study(spaces: Sequence[Space], config: Config) -> list[Space]:
@@ -43,6 +44,18 @@ def for_study(spaces: Sequence[Space], config: Config) -> list[Space]:
         replace(space, values={"bonus": _BONUSES}) if space.kind.name == "guard" and not space.values else space
         for space in spaces
     ]
+
+
+def _tuned(search: Search, candidates: Sequence[Trained]) -> list[Trained]:
+    """What each method's settings give once one is chosen on the selection rows, as `retrain` would choose."""
+    workshop = search.workshop()
+    baseline, *others = search.selector.score_all(candidates, workshop)
+    picks = []
+    for name in dict.fromkeys(item.trained.method.name for item in others):
+        own = [item for item in others if item.trained.method.name == name]
+        winner = search.selector.choose([baseline, *own], workshop).winner.trained
+        picks.append(Trained(f"{name}, tuned", own[0].trained.method, winner.node, {"tuned": True}))
+    return picks
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,7 @@ class Replicate:
     selection: np.ndarray
     test: np.ndarray
     seed: int
+    times: np.ndarray | None
     size = 1
 
     def run(self, place: Place) -> pd.DataFrame:
@@ -82,20 +96,19 @@ class Replicate:
         classes, config, student = shared.classes, shared.config, shared.student
         first = Task(classes, shared.names, shared.part(self.champion), shared.part(self.selection), self.seed)
         material = first.material(student, first.class_weights(student, config))
-        champion = train_plain(
-            material, replace(place, resume=None, report=lambda done, state: place.report(done / 5, None))
-        )
+        champion = train_plain(material, place.for_part(0, 0.2))
         training, selection = (
             replace(part, champion=first.ask(champion, part.features))
             for part in (shared.part(self.training), first.selection)
         )
-        task = Task(classes, shared.names, training, selection, self.seed + 1000, champion)
+        task = Task(classes, shared.names, training, selection, self.seed + 1000, champion, times=self.times)
         assert selection.champion is not None
         selector = Selector(
             classes, selection.labels, selection.champion, Weighting(), None, Policy(), config.gain_share
         )
-        runner = Here(config, replace(place, report=lambda done, state: place.report(0.2 + 0.8 * done, None)))
-        candidates = Search(task, student, shared.spaces, config, selector).run(runner)
+        search = Search(task, student, shared.spaces, config, selector)
+        candidates = search.run(Here(config, place.for_part(0.2, 1)))
+        candidates += _tuned(search, candidates) if len(self.selection) else []
 
         test, memo = shared.part(self.test), Memo()
         old, *answers = (

@@ -90,12 +90,7 @@ class Here:
     memory: float = 2e9
 
     def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None:
-        place = replace(
-            self.place,
-            resume=None,
-            fetch=materials.__getitem__,
-            report=lambda done, state: self.place.report(done, None),
-        )
+        place = replace(self.place.for_part(), fetch=materials.__getitem__)
         for key, members in _by_material(plans).items():
             for cohort in lay_out(members, materials[key], self.config, 1, self.memory):
                 for plan, outcome in zip(cohort, CohortJob(cohort).run(place), strict=True):

@@ -14,7 +14,7 @@ import numpy as np
 from churnflow.comparison import Objective
 from churnflow.methods import Trained
 
-_TRUST_IN_LABELS = 0.3
+_TRUST_IN_LABELS = 0.15
 _MOST_ERRORS_AWAY = 2
 
 

@@ -2,31 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from churnflow.data.columns import fit_table
-from churnflow.data.perturbing import perturb
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.methods import Baseline, Method, Trained, Workshop
-from churnflow.methods.expert import build_expert
 from churnflow.runtime.answers import decide, matching_threshold
 from churnflow.runtime.nodes import Memo, Node, Single
-from churnflow.search.cohorts import Material, Outcome, Plan
+from churnflow.search.cohorts import Outcome, Plan
 from churnflow.search.config import Config
+from churnflow.search.experts import helpers, taught_by_expert
 from churnflow.search.runners import Runner
 from churnflow.search.selection import Selector
 from churnflow.search.space import Proposals, Space
-from churnflow.search.task import Task, encode
+from churnflow.search.task import Task
 from churnflow.students import Student
-from churnflow.students.sklearn.recipes import BoostedTrees, EstimatorStudent
-from churnflow.students.torch.recipes import Mlp
 
 OWN, WITH_UNLABELLED, PERTURBED, FIRST_HELPER = range(4)
-_PERTURBED_ROWS = 60_000
-_HELPERS_OF_A_KIND = 3
 
 
 @dataclass
@@ -64,7 +58,7 @@ class Search:
         kind, problem = space.kind, None
         if missing := kind.needs - self.student.supports:
             problem = f"it needs {' and '.join(sorted(missing))}, which the student {self.student.name!r} lacks"
-        elif "warm_start" in kind.needs and self.materials[OWN].start is None:
+        elif kind.needs & {"warm_start", "merging"} and self.materials[OWN].start is None:
             problem = "the champion's weights do not fit this student"
         if problem and space.asked:
             raise InputError(f"The method {kind.name!r} cannot run: {problem}.")
@@ -88,9 +82,7 @@ class Search:
                 raise ChurnflowError(f"The baseline student failed: {self.known['baseline'].problem}")
             if round_ == 0:
                 self._find_operating_point()
-            if late := [method for method in asked if method.needs_expert]:
-                self.materials[PERTURBED] = self._perturbed
-                self._train([self._plan(method) for method in late], runner)
+            self._train([self._plan(method) for method in asked if method.needs_expert], runner)
             if proposals.rounds > 1:
                 proposals.tell(self.selector.losses(self.students, self.workshop()))
             methods += asked
@@ -105,37 +97,23 @@ class Search:
 
     def _plan(self, method: Method) -> Plan:
         material = PERTURBED if method.needs_expert else WITH_UNLABELLED if WITH_UNLABELLED in self.materials else OWN
-        warm = "warm_start" in method.needs or (method.needs_expert and self.materials[OWN].start is not None)
+        may_be_warm = method.needs_expert and "merging" not in method.needs and self.materials[OWN].start is not None
+        warm = may_be_warm or "warm_start" in method.needs
         return Plan(str(method), method, material, self.task.seed, warm)
 
     def _expert_plans(self) -> list[Plan]:
-        """More plain students and, on tables, other kinds of model, whose errors differ more."""
+        """More plain students, and the helpers."""
         if not any(space.kind.uses_experts for space in self.spaces):
             return []
-        counts = {OWN: self.config.experts - 1}
-        for helper in (Mlp(), BoostedTrees()) if self.config.helpers and self._is_table else ():
-            if helper.name != self.student.name:
-                counts[key := FIRST_HELPER + len(counts)] = min(self.config.experts, _HELPERS_OF_A_KIND)
-                self.materials[key] = replace(self.task, champion=None).material(helper, self.class_weights)
+        kinds = {OWN: (self.student.name, self.config.experts - 1)}
+        found = helpers(self.task, self.student, self.class_weights) if self.config.helpers else ()
+        for key, (name, material, count) in enumerate(found, start=FIRST_HELPER):
+            self.materials[key], kinds[key] = material, (name, min(count, self.config.experts))
         return [
-            Plan(
-                f"expert {self.materials[key].student.name} {number}",
-                Baseline(),
-                key,
-                self.task.seed + number,
-                expert=True,
-            )
-            for key, count in counts.items()
+            Plan(f"expert {name} {number}", Baseline(), key, self.task.seed + number, expert=True)
+            for key, (name, count) in kinds.items()
             for number in range(1, count + 1)
         ]
-
-    @cached_property
-    def _is_table(self) -> bool:
-        features = self.task.training.features
-        try:
-            return features.ndim == 2 and bool(fit_table(features[:5000], self.task.names).outputs)
-        except InputError:
-            return False
 
     def _train(self, plans: Sequence[Plan], runner: Runner) -> None:
         def deliver(plan: Plan, outcome: Outcome) -> None:
@@ -149,6 +127,8 @@ class Search:
         for plan in new.values():
             if plan.name in self.known:
                 deliver(plan, self.known[plan.name])
+        if PERTURBED not in self.materials and any(plan.material == PERTURBED for plan in waiting):
+            self.materials[PERTURBED] = taught_by_expert(self.task, self.materials[OWN], self.workshop())
         if waiting:
             runner(waiting, self.materials, deliver)
 
@@ -164,7 +144,8 @@ class Search:
 
     def _adopt(self, plan: Plan, outcome: Outcome) -> None:
         if outcome.scorer is not None and outcome.probabilities is not None:
-            node = Single(self.task.classes, self.materials[plan.material].encoder, outcome.scorer, self.task.threshold)
+            encoder = self.materials[plan.material if plan.expert else OWN].encoder
+            node = Single(self.task.classes, encoder, outcome.scorer, self.task.threshold)
             self.memo[node] = decide(node.classes, outcome.probabilities, node.threshold)
             self.trained[plan.name] = Trained(plan.name, plan.method, node, dict(plan.method), plan.warm)
 
@@ -189,31 +170,6 @@ class Search:
             self.task.threshold,
             self.config.max_models,
             self.memo,
-            self.materials[OWN].start,
+            partial(self.student.between, self.materials[OWN].start),
             self._cache,
-        )
-
-    @cached_property
-    def _perturbed(self) -> Material:
-        """Training, unlabelled and made-up rows, each with the expert's opinion."""
-        task, material = self.task, self.materials[OWN]
-        _, expert = build_expert(self.workshop(), unbounded=True)
-        more = [] if task.unlabelled is None else [task.taught(task.unlabelled)]
-        if self._is_table:
-            features = task.training.features[list(task.names)] if task.names else task.training.features
-            # Boosting grows a tree per class, so its rows cost more as classes grow.
-            most = _PERTURBED_ROWS // (1 + len(task.classes) // 5 * isinstance(self.student, EstimatorStudent))
-            encoded = encode(fit_table(features, task.names), features)
-            more.append(task.taught(perturb(features, encoded, min(4 * len(features), most), task.seed)))
-        if more:
-            material = task.with_more(material, more[0] if len(more) == 1 else more[0].extend(more[1]))
-        opinions = np.concatenate([task.ask(expert, part.features).soft for part in (task.training, *more)])
-        check = replace(material.check, expert=expert.answer(task.selection.features, self.memo).soft)
-        # The expert's opinion already carries any class weights.
-        return replace(
-            material,
-            rows=replace(material.rows, expert=opinions),
-            check=check,
-            weights=1.0,
-            check_weights=1.0,
         )

@@ -16,12 +16,12 @@ from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
 from churnflow.search.scoring import Scored, Scorer
 
-# A pick exactly at the target would miss it on new rows half of the time. So it aims this many standard
-# errors higher, unless that takes more than this share of the best gain, where bad churn climbs steeply.
+# A pick exactly at the target would miss it on new rows half of the time, so it aims this many standard errors higher.
 _HEADROOM_ERRORS = 0.5
-_HEADROOM_CAP = 0.8
-# Accuracy that comes nearly free is taken: twenty points of it are worth one of bad churn.
-_GAIN_PER_BAD_FLIP = 20
+# Bad churn climbs steeply near the best gain. Headroom ends at this share of it, or that share of the way there.
+_CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
+# Accuracy that comes nearly free is taken: eight points of it are worth one of bad churn.
+_GAIN_PER_BAD_FLIP = 8
 
 
 def _price(item: Scored) -> tuple[float, int]:
@@ -75,8 +75,9 @@ class Selector:
     def _target(self, scored: Sequence[Scored], pool: Sequence[Scored]) -> float:
         """The gain that matches the baseline and keeps a share of the best student's."""
         least = max(scored[0].gain, self.gain_share * max(item.gain for item in scored if item.models == 1))
-        headroom = min(least + _HEADROOM_ERRORS * scored[0].error, _HEADROOM_CAP * max(item.gain for item in pool))
-        return max(least, headroom)
+        best = max(item.gain for item in pool)
+        cap = max(_CAP_OF_BEST * best, least + _CAP_OF_WAY * (best - least))
+        return max(least, min(least + _HEADROOM_ERRORS * scored[0].error, cap))
 
     def losses(self, students: Sequence[Trained], workshop: Workshop) -> dict[str, float]:
         """One number per student for a sampler to lower: bad churn, and a steep price for falling short."""

@@ -24,6 +24,7 @@ DEFAULT_METHODS = (
     "blend",
     "guard",
     "distilled_guard",
+    "merge",
 )
 _OPTUNA_ROUNDS = 3
 

@@ -1,11 +1,13 @@
 """The rows of one search, and the material that each kind of student makes of them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from churnflow.data.columns import fit_table
 from churnflow.errors import InputError, listing
 from churnflow.methods import Rows
 from churnflow.runtime.answers import Answers
@@ -49,7 +51,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Task:
-    """`names` are the feature columns, and empty for arrays. A first champion's task has no `champion`."""
+    """`names` are the feature columns, and empty for arrays. A first champion's task has no `champion`.
+
+    `times` are the training rows', where rows are split by time.
+    """
 
     classes: tuple[Any, ...]
     names: tuple[str, ...]
@@ -59,6 +64,15 @@ class Task:
     champion: Node | None = None
     threshold: float | None = None
     unlabelled: Features | None = None
+    times: np.ndarray | None = None
+
+    @cached_property
+    def is_table(self) -> bool:
+        features = self.training.features
+        try:
+            return features.ndim == 2 and bool(fit_table(features[:5000], self.names).outputs)
+        except InputError:
+            return False
 
     def ask(self, node: Node, features: Features) -> Answers:
         return in_batches(node.answer, features).over(self.classes)

@@ -20,6 +20,7 @@ from ray import tune
 from threadpoolctl import threadpool_limits
 
 from churnflow.errors import InputError
+from churnflow.runtime.scorers import DEVICE
 from churnflow.search.cluster import REAL_HOME, environment
 from churnflow.search.cohorts import Place
 from churnflow.search.config import Config
@@ -101,6 +102,7 @@ def _trial(
         try:
             job = jobs[config["job"]]
             place = Place("cuda" if on_gpu else "cpu", report, state, lambda key: ray.get(shared[key]))
+            DEVICE.set(place.device)
             with threadpool_limits(1):
                 state = job.run(place)
         except Exception as error:  # Tune would retry it; only a lost worker deserves that.

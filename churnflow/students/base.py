@@ -75,7 +75,7 @@ class Student(Settings):
     Attributes:
         name: How users ask for it.
         supports: What methods may ask of it beyond targets and row weights: "logit_distance",
-            "warm_start", and "weights" when its scorer holds a `weights` dict that can be averaged.
+            "warm_start", "weights" when `between` takes a warm-started student, and "merging" when it takes any.
         cohort_limit: The most students to train in one trial.
         flavors: The native flavors that it can keep. Any model can keep "sklearn".
     """
@@ -100,6 +100,10 @@ class Student(Settings):
 
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Any:
         """The starting point for a warm start, or None where this champion offers none."""
+        return None
+
+    def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
+        """One model that is `share` of the way from this student to the champion, which `start` stands for."""
         return None
 
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:

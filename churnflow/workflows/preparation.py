@@ -10,7 +10,7 @@ from scipy import special
 from churnflow.comparison import Comparison
 from churnflow.console import note
 from churnflow.data.dataset import Dataset, Source, classes_of, load
-from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split
+from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split, times
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
@@ -140,6 +140,7 @@ def prepare(loaded: Loaded, given: Rows, options: Options, config: Config, seed:
         champion.node(classes),
         threshold,
         unlabelled,
+        times(data, options.time)[parts.training] if options.time else None,
     )
     for line in (f"Split {recipe}: {parts}.", *notes):
         note(line)

@@ -75,9 +75,10 @@ def _replicate(data: Dataset, keys: np.ndarray, config: Config, seed: int) -> Re
             f"The study asks for {training:,} training rows ({champion:,} of them the champion's), {selection:,} "
             f"selection rows and {test:,} test rows, which {data.name} with its {len(data):,} rows cannot give."
         )
-    keys = mix(keys + np.uint64(seed)) if keys.dtype == np.uint64 else keys
+    hashed = keys.dtype == np.uint64
+    keys = mix(keys + np.uint64(seed)) if hashed else keys
     parts = np.split(np.argsort(keys, kind="stable"), np.cumsum([training, selection, test]))
-    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed)
+    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed, None if hashed else keys[parts[0]])
 
 
 def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:
@@ -134,7 +135,7 @@ def _summarise(run: Run, table: pd.DataFrame) -> list[dict[str, Any]]:
     run.log_tables({"study.json": points.join(deviations)})
     title = f"Means of {summary[0]['splits']} splits, on test rows"
     plot = figures.trade_off(
-        points.assign(objective=points.candidate_accuracy),
+        points.assign(objective=points.candidate_accuracy)[["tuned" not in row["params"] for row in summary]],
         points.champion_accuracy[0],
         "accuracy",
         title,

@@ -1,3 +1,4 @@
+import contextvars
 import copy
 from dataclasses import replace
 
@@ -9,12 +10,14 @@ from churnflow.checks import check_student
 from churnflow.methods import Anchor, Baseline, Distillation, Focal, Lesson, Method
 from churnflow.runtime.answers import Answers, softmax
 from churnflow.runtime.nodes import Single
-from churnflow.search.cohorts import CohortJob, Plan
+from churnflow.runtime.scorers import DEVICE
+from churnflow.search.cohorts import CohortJob, Plan, _cohort
 from churnflow.search.task import Part, Task
 from churnflow.students import Pupil
 from churnflow.students.keras.recipes import KerasMlp
 from churnflow.students.sklearn.recipes import BoostedTrees, EstimatorFactory, LightGbm, XgBoost
-from churnflow.students.torch.batches import pack
+from churnflow.students.torch.batches import Batches, pack
+from churnflow.students.torch.modules import Modules
 from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20, TorchFactory
 from churnflow.students.torch.stacked import Stacked
 from churnflow.students.torch.step import Batch
@@ -51,6 +54,28 @@ def test_a_student_in_a_cohort_matches_the_same_student_alone(student):
     assert not np.allclose(together[0].probabilities, together[4].probabilities, atol=0.01)
     for plan, outcome in zip(PLANS, together, strict=True):
         np.testing.assert_array_equal(outcome.probabilities, run([plan], given)[0].probabilities)
+
+
+def test_dropout_draws_anew_at_each_step():
+    cohort = _cohort(PLANS[:1], material(WITH_DROPOUT), PLACE)
+    networks, batches = Modules(WITH_DROPOUT, cohort), Batches(WITH_DROPOUT, cohort)
+    weights = networks.initial(cohort.pupils)
+    networks.bind(weights, gradient := torch.zeros_like(weights), [0])
+    batches.serve([0])
+    batch, gradients = next(batches.epoch(0)), []
+    for number in (0, 1, 0):
+        networks.descend(batch, number)
+        gradients.append(gradient.clone())
+    assert not gradients[0].equal(gradients[1])
+    assert gradients[0].equal(gradients[2])
+
+
+def test_students_that_share_a_program_keep_their_own_weights():
+    given = material(WITH_DROPOUT)
+    outcomes = run(PLANS[:2], given)
+    assert not np.allclose(outcomes[0].probabilities, outcomes[1].probabilities)
+    for outcome in outcomes:
+        np.testing.assert_array_equal(outcome.scorer.probabilities(given.check_x), outcome.probabilities)
 
 
 def test_the_written_out_gradient_is_autograds():
@@ -168,9 +193,6 @@ def test_image_and_text_students_conform():
 
 
 def test_the_champion_is_asked_about_the_augmented_batch():
-    from churnflow.search.cohorts import _cohort
-    from churnflow.students.torch.batches import Batches
-
     x, y = pictures(64)
     student, rows = ResNet20(width=2, epochs=1, batch_size=16), Part(x, 1 * (y == "down"))
     task = Task((0, 1), (), rows, rows, seed=0)
@@ -211,5 +233,9 @@ def test_images_and_text_learn_on_a_gpu_and_serve_on_the_cpu(kind):
             ("text",),
         ),
     }[kind]
-    for outcome in run([PLANS[0]] * 2, Task((0, 1), names, rows, rows, 0).material(student, None), device="cuda"):
+    given = Task((0, 1), names, rows, rows, 0).material(student, None)
+    in_a_trial = contextvars.copy_context()
+    in_a_trial.run(DEVICE.set, "cuda")
+    for outcome in in_a_trial.run(run, [PLANS[0]] * 2, given, device="cuda"):
         assert np.mean(outcome.probabilities.argmax(axis=1) == rows.labels) > 0.9
+        np.testing.assert_allclose(outcome.scorer.probabilities(given.check_x), outcome.probabilities, atol=0.02)

@@ -2,11 +2,13 @@
 
 import base64
 import json
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
+from churnflow.models.libraries import booster_of, library_of
 from churnflow.models.model import Model
 from churnflow.students.sklearn.recipes import EstimatorRecipe, last_step
 
@@ -25,7 +27,7 @@ def rebuild(champion: Model, like: Any = None) -> EstimatorRecipe:
     while (inner := _inside(raw)) is not None:
         thresholded |= "Threshold" in type(raw).__name__
         raw = inner
-    library, bare = type(raw).__module__.partition(".")[0], not hasattr(raw, "get_params")
+    library, bare = library_of(raw), not hasattr(raw, "get_params")
     if library == "xgboost":
         estimator, objective = _xgboost(raw)
     elif bare:
@@ -35,7 +37,7 @@ def rebuild(champion: Model, like: Any = None) -> EstimatorRecipe:
         _fix_rounds(last_step(estimator), last_step(raw))
     return EstimatorRecipe(
         pickled=base64.b64encode(cloudpickle.dumps(like.estimator((1,), 2) if like else estimator)).decode(),
-        inputs=champion.inputs,
+        inputs=replace(champion.inputs, categories=()),
         flavor=champion.loaded.native_flavor or "sklearn",
         by_index=bare or champion.reader is None or list(champion.reader.classes) != list(raw.classes_),
         thresholded=thresholded,
@@ -53,7 +55,7 @@ def _inside(model: Any) -> Any:
 
 def _fix_rounds(estimator: Any, trained: Any) -> None:
     """A booster that stopped early on rows of its own gets the number of rounds that it settled on."""
-    library, params = type(trained).__module__.partition(".")[0], estimator.get_params(deep=False)
+    library, params = library_of(trained), estimator.get_params(deep=False)
     if library in ("lightgbm", "xgboost"):
         estimator.set_params(**{name: None for name in params if name.startswith("early_stopping")})
     if library == "lightgbm":
@@ -73,7 +75,7 @@ def _xgboost(model: Any) -> tuple[Any, str]:
     """XGBoost's files keep no training settings, so depth and learning rate are read off the trees."""
     from xgboost import XGBClassifier
 
-    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    booster = booster_of(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
     params = {"n_estimators": int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1}
     if hasattr(model, "get_params") and model.n_estimators is not None:

@@ -16,6 +16,7 @@ import pandas as pd
 from pydantic import field_validator
 
 from churnflow.errors import InputError, optional_import
+from churnflow.models.libraries import booster_of, library_of
 from churnflow.runtime.encoders import Encoder, Inputs
 from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.outside import Outside
@@ -119,7 +120,7 @@ class EstimatorStudent(Student):
         libraries = {
             "sklearn",
             "cloudpickle",
-            *(type(part).__module__.partition(".")[0] for part in parts if hasattr(part, "fit")),
+            *(library_of(part) for part in parts if hasattr(part, "fit")),
         }
         return Estimator(
             cloudpickle.dumps(estimator),
@@ -194,7 +195,7 @@ class EstimatorRecipe(EstimatorStudent):
     """
 
     name = "estimator"
-    supports = frozenset({"warm_start"})
+    supports = frozenset({"warm_start", "merging"})
 
     pickled: str
     inputs: Inputs
@@ -218,27 +219,37 @@ class EstimatorRecipe(EstimatorStudent):
         types = [
             "category" if features[name].dtype.kind == "O" and self.flavor != "sklearn" else None for name in added
         ]
-        return replace(self.inputs, columns=(*self.inputs.columns, *added), types=(*self.inputs.types, *types))
+        return replace(
+            self.inputs,
+            columns=(*self.inputs.columns, *added),
+            types=(*self.inputs.types, *types),
+            categories=champion.reader.inputs.categories if isinstance(champion, Outside) else (),
+        )
 
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Any:
-        """The champion's booster, until added trees have made it a few times the recipe's size."""
-        if not isinstance(champion, Outside) or len(champion.classes) != len(classes) or encoder != self.inputs:
+        """The champion's booster, while there is room to add as many trees again as the recipe has."""
+        if not isinstance(champion, Outside) or len(champion.classes) != len(classes):
             return None
-        raw, rounds = (
-            champion.pyfunc.get_raw_model(),
-            self.estimator((1,), 2).get_params().get("n_estimators") or 100,
-        )
-        if self.flavor not in ("lightgbm", "xgboost") or type(raw).__module__.partition(".")[0] != self.flavor:
+        assert isinstance(encoder, Inputs)
+        raw, own = champion.pyfunc.get_raw_model(), self.estimator((1,), 2)
+        booster = booster_of(raw)
+        if booster is None or library_of(raw) != library_of(own) or encoder.columns != champion.reader.inputs.columns:
             return None
-        booster = raw.get_booster() if hasattr(raw, "get_booster") else getattr(raw, "booster_", raw)
-        grown = booster.current_iteration() if self.flavor == "lightgbm" else booster.num_boosted_rounds()
-        return booster if grown < _MOST_GROWTH * rounds else None
+        grown = booster.current_iteration() if library_of(raw) == "lightgbm" else booster.num_boosted_rounds()
+        return booster if grown <= (_MOST_GROWTH - 1) * (own.n_estimators or 100) else None
 
     def fit_options(self, estimator: Any, pupil: Pupil, cohort: Cohort) -> dict[str, Any]:
         if pupil.start is None:
             return {}
         estimator.set_params(n_estimators=max(1, (estimator.n_estimators or 100) // 2))
-        return {"init_model" if self.flavor == "lightgbm" else "xgb_model": pupil.start}
+        return {"init_model" if library_of(estimator) == "lightgbm" else "xgb_model": pupil.start}
+
+    def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
+        from churnflow.students.sklearn.merging import merge_into
+
+        assert isinstance(scorer, Estimator)
+        merged = pickle.loads(scorer.pickled)
+        return replace(scorer, pickled=cloudpickle.dumps(merged)) if merge_into(merged, start, share) else None
 
     def save(self, node: Single, interface: "Interface", folder: Path) -> None:
         if interface.flavor != self.flavor or not isinstance(node.scorer, Estimator):

@@ -19,6 +19,7 @@ from churnflow.students.torch.stacked import ROW_ALIGNMENT
 from churnflow.students.torch.step import Batch, logit_gradient
 
 _EVALUATION_ROWS = 256
+_SEED_STRIDE = 0x9E3779B1
 
 
 class Modules:
@@ -27,7 +28,7 @@ class Modules:
         self.all = [self._build(pupil).to(cohort.device) for pupil in cohort.pupils]
         on_gpu = cohort.device != "cpu"
         self.streams = [torch.cuda.Stream() if on_gpu and recipe.capture else None for _ in self.all]
-        self.half = on_gpu and recipe.mixed_precision and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.half = recipe.mixed_precision and _has_bfloat16(cohort.device)
 
     def _build(self, pupil: Pupil) -> nn.Module:
         torch.manual_seed(pupil.seed)
@@ -58,7 +59,7 @@ class Modules:
                 part.data, part.grad = weights[row, span].view_as(part), gradient[row, span].view_as(part)
 
     def _logits(self, pupil: int, x: Tensor) -> Tensor:
-        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if self.half else nullcontext():
+        with torch.autocast(self.cohort.device, torch.bfloat16, enabled=self.half, cache_enabled=False):
             return self.all[pupil](x).float().T
 
     def descend(self, batch: Batch, number: int) -> None:
@@ -67,8 +68,8 @@ class Modules:
         for row, (pupil, stream) in enumerate(zip(self.live, streams, strict=True)):
             if stream is not None:
                 stream.wait_stream(torch.cuda.current_stream())
-            # Dropout then draws the same numbers whoever else is in the cohort.
-            torch.default_generator.manual_seed(self.cohort.pupils[pupil].seed + 2**32 * (number + 1))
+            # Dropout then draws the same numbers whoever else is in the cohort. Only 32 bits of a seed count.
+            torch.default_generator.manual_seed((self.cohort.pupils[pupil].seed + _SEED_STRIDE * (number + 1)) % 2**32)
             with torch.cuda.stream(stream) if stream is not None else nullcontext():
                 logits = self._logits(pupil, batch.x)
                 logits.backward(
@@ -117,6 +118,13 @@ class Modules:
         for module, saved in zip(self.all, buffers or (), strict=False):
             for buffer, value in zip(module.buffers(), saved, strict=True):
                 buffer.copy_(value)
+
+
+def _has_bfloat16(device: str) -> bool:
+    """In hardware; emulated, it is slower than float32."""
+    if device == "cpu":
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def _trainable(module: nn.Module) -> list[nn.Parameter]:

@@ -1,8 +1,9 @@
 """The PyTorch students that users can name, and their settings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -30,13 +31,13 @@ class TorchStudent(Student):
         averaging: Serve a running average of the weights, which steadies the answers.
         scaling: "robust" tames long tails in number columns; "standard" is mean and deviation.
         augment: Shift and mirror images.
+        mixed_precision: Train in bfloat16 where the hardware has it. `mlp` never does.
         capture: On a GPU, replay each step as a CUDA graph.
     """
 
     supports = frozenset({"logit_distance", "warm_start", "weights"})
     uses_gpu = True
     cohort_limit = 16
-    mixed_precision: ClassVar[bool] = False
 
     epochs: int | None = Field(default=None, ge=1, le=100_000)
     batch_size: PositiveInt = 256
@@ -47,6 +48,7 @@ class TorchStudent(Student):
     averaging: bool = True
     scaling: Literal["robust", "standard"] = "robust"
     augment: bool = False
+    mixed_precision: bool = False
     capture: bool = True
 
     @property
@@ -68,6 +70,14 @@ class TorchStudent(Student):
         same_rows = champion.encoder == encoder or isinstance(encoder, TextEncoder)
         same_net = champion.scorer.architecture == self.architecture_name and champion.classes == tuple(classes)
         return champion.scorer.weights if same_rows and same_net else None
+
+    def between(self, start: Weights, scorer: Scorer, share: float) -> Scorer:
+        assert isinstance(scorer, Dense | TorchProgram)
+        mixed = {
+            name: np.asarray(share * start[name] + (1 - share) * value, dtype=value.dtype)
+            for name, value in scorer.weights.items()
+        }
+        return replace(scorer, weights=mixed)
 
     @property
     def architecture_name(self) -> str:
@@ -129,8 +139,6 @@ def _images(features: Features) -> ArrayEncoder | None:
 
 
 class ImageStudent(TorchStudent):
-    mixed_precision = True
-
     epochs: int | None = Field(default=30, ge=1, le=100_000)
     batch_size: PositiveInt = 128
     learning_rate: PositiveFloat = 5e-3
@@ -139,6 +147,7 @@ class ImageStudent(TorchStudent):
     early_stopping: bool = False
     averaging: bool = False
     augment: bool = True
+    mixed_precision: bool = True
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         if (encoder := _images(features)) is None:
@@ -174,7 +183,6 @@ class BiLstm(TorchStudent):
     """Reads the last `length` words of `column`, by default the column with the longest text."""
 
     name = "bilstm"
-    mixed_precision = True
 
     column: str | None = None
     vocabulary: int = Field(20_000, ge=1, le=1_000_000)
@@ -183,6 +191,7 @@ class BiLstm(TorchStudent):
     units: int = Field(default=64, ge=1, le=4096)
     epochs: int | None = Field(default=6, ge=1, le=100_000)
     batch_size: PositiveInt = 64
+    mixed_precision: bool = True
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         columns = [column for column in select(features, names) if names and column.dtype.kind == "O"]

@@ -1,0 +1,16 @@
+"""Telling a trained model's library, without importing any."""
+
+from typing import Any
+
+
+def library_of(model: Any) -> str:
+    return type(model).__module__.partition(".")[0]
+
+
+def booster_of(model: Any) -> Any:
+    """A LightGBM or XGBoost model's bare booster, and None for any other model."""
+    if library_of(model) == "lightgbm":
+        return getattr(model, "booster_", model)
+    if library_of(model) == "xgboost":
+        return model.get_booster() if hasattr(model, "get_booster") else model
+    return None
