@@ -1,4 +1,4 @@
-"""Time and memory of the default `retrain` as the rows grow tenfold, and of the model that it serves.
+"""Time and memory of the default `retrain` as the rows grow tenfold.
 
 usage: python benchmarks/scale.py [ROWS...]
 """
@@ -18,8 +18,8 @@ import psutil
 COLUMNS = 20
 
 
-def table(rows):
-    random = np.random.default_rng(0)
+def table(rows, seed=0):
+    random = np.random.default_rng(seed)
     x = random.normal(size=(rows, COLUMNS)).astype(np.float32)
     score = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3:].sum(axis=1) / 4 + random.logistic(size=rows) / 2
     return pd.DataFrame(x).add_prefix("x").assign(y=1 * (score > 0))
@@ -38,22 +38,8 @@ def watched(*arguments):
     return time.perf_counter() - began, peak
 
 
-def serving(name, rows):
-    model, features, found = mlflow.pyfunc.load_model(f"models:/{name}@challenger"), rows.drop(columns="y"), []
-    for predict, count in ((model.predict, 1), (model.predict, 100_000), (model.get_raw_model().predict, 100_000)):
-        predict(features[:1])
-        began = time.perf_counter()
-        predict(features[:count])
-        found.append(f"{1000 * (time.perf_counter() - began):,.0f} ms")
-    return " | ".join(found)
-
-
 if __name__ == "__main__":
-    print(
-        "| Rows | Data | Time | Peak memory | pyfunc, 1 row | pyfunc, 100,000 | Raw model, 100,000 |\n"
-        + "|--:" * 7
-        + "|"
-    )
+    print("| Rows | Data | Time | Peak memory |\n|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
@@ -64,4 +50,4 @@ if __name__ == "__main__":
             watched("train", *common, "early.parquet")
             seconds, peak = watched("retrain", *common, "all.parquet")
             figures = f"{rows.memory_usage().sum() / 1e6:.0f} MB | {seconds:.0f} s | {peak / 1e9:.1f} GB"
-            print(f"| {size:,} | {figures} | {serving(f'm{size}', rows)} |", flush=True)
+            print(f"| {size:,} | {figures} |", flush=True)

@@ -1,6 +1,7 @@
 """Whole commands against the usual recipe, side by side on one store. Needs CHURNFLOW_DATA.
 
-usage: python benchmarks/speed.py [study] [retrain] [help]
+usage: python benchmarks/speed.py [study] [retrain] [help] [images]
+`images` runs only when named, and needs CHURNFLOW_CIFAR10, the training images as an .npz file.
 """
 
 import json
@@ -12,7 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
 
 HERE = Path(__file__).resolve().parent
 NEWS = Path(os.environ["CHURNFLOW_DATA"], "online_news.parquet").resolve()
@@ -52,6 +55,22 @@ def retrain():
     report("One 17-student retrain", seconds, accuracy, timed(*USUAL, "retrain", NEWS, repeats=3))
 
 
+def images():
+    """Sixteen students. Without a GPU it is cut down, to show only that it runs."""
+    rows, epochs, packings = (50_000, 10, ("4", "16")) if torch.cuda.is_available() else (1_000, 2, ("1",))
+    arrays, peer = np.load(os.environ["CHURNFLOW_CIFAR10"]), [sys.executable, HERE / "usual_images.py"]
+    for name, size in (("early.npz", int(0.4 * rows)), ("all.npz", rows)):
+        np.savez(name, x=arrays["x"][:size], y=arrays["y"][:size])
+    methods = {"distillation": {"teacher_weight": [step / 16 for step in range(1, 16)]}}
+    ours = "--model", "images", "--json", "--config", json.dumps({"student": {"epochs": epochs}, "methods": methods})
+    timed(*CHURNFLOW, "train", "--data", "early.npz", *ours)
+    timed(*peer, "champion", "early.npz", str(epochs))
+    seconds, output = timed(*CHURNFLOW, "retrain", "--data", "all.npz", *ours)
+    usual = min(timed(*peer, "retrain", "all.npz", str(epochs), packing) for packing in packings)
+    accuracy = json.loads(output)["metrics"]["candidate_accuracy"]
+    report(f"16 ResNet-20s, {rows:,} images, {epochs} epochs", seconds, accuracy, usual)
+
+
 def usage():
     print(f"| `churnflow --help` | {timed(*CHURNFLOW, '--help', repeats=5)[0]:.2f} s | | | |")
 
@@ -62,6 +81,6 @@ if __name__ == "__main__":
         os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
         timed(sys.executable, "-c", "import mlflow; mlflow.MlflowClient().search_registered_models()")
         print("| Work | churnflow | Usual recipe | Ratio | Accuracy of each |\n|---|--:|--:|--:|--:|")
-        jobs = {"study": study, "retrain": retrain, "help": usage}
-        for name in sys.argv[1:] or jobs:
+        jobs = {"study": study, "retrain": retrain, "help": usage, "images": images}
+        for name in sys.argv[1:] or ("study", "retrain", "help"):
             jobs[name]()

@@ -14,7 +14,7 @@ import pandas as pd
 from churnflow.data.dataset import classes_of, load
 from churnflow.data.splitting import SplitRecipe, split
 from churnflow.evaluator.options import Options
-from churnflow.models import model
+from churnflow.models import loading
 from churnflow.models.card import Card
 from churnflow.models.export import annotate, quiet_mlflow
 from churnflow.models.interface import first_interface
@@ -27,7 +27,7 @@ from churnflow.search.space import spaces
 from churnflow.search.task import Task
 from churnflow.students.choosing import choose
 from churnflow.workflows import rows
-from churnflow.workflows.preparation import Rows, prepare
+from churnflow.workflows.preparation import Sources, prepare
 
 TABLES = {
     "News": ("online_news.parquet", "popular"),
@@ -79,8 +79,8 @@ def save_champion(kind, frame, keys, seed, folder, share=0.4):
 def search(folder, frame, keys, seed, methods=(), single_model=True, **settings):
     """The prepared rows, the search, and its candidates. With `single_model` every method trains."""
     config = Config(**settings)
-    given = Rows(frame, "target", None, None, None)
-    prepared = prepare(model.load(folder, "champion"), given, Options(**keys), config, seed, pyfunc_only=True)
+    given = Sources(frame, "target", None, None, None)
+    prepared = prepare(loading.load(folder, "champion"), given, Options(**keys), config, seed, pyfunc_only=True)
     task = prepared.task
     student = choose(config.student, task.training.features, task.names, len(task.classes), prepared.champion)
     found = Search(

@@ -5,7 +5,12 @@
 
 import os
 import sys
+import tomllib
+from collections.abc import Iterator
+from configparser import ConfigParser
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from churnflow.cli.commands import COMMANDS, VERDICT_CODES, app
 from churnflow.cli.options import OPTIONS, REQUIRED
@@ -40,14 +45,28 @@ def mlproject() -> str:
     return "\n".join([*lines, "  main: *retrain", ""])
 
 
+@contextmanager
+def _this_checkout() -> Iterator[None]:
+    """Put its code and its entry points first, in trials too, whichever churnflow the environment has, if any."""
+    checkout, points = Path(__file__).resolve().parents[1], ConfigParser()
+    project = tomllib.loads((checkout / "pyproject.toml").read_text("utf-8"))["project"]
+    points.read_dict(project["entry-points"])
+    with TemporaryDirectory() as folder:
+        (info := Path(folder, f"churnflow-{project['version']}.dist-info")).mkdir()
+        (info / "METADATA").write_text(f"Name: churnflow\nVersion: {project['version']}\n")
+        with (info / "entry_points.txt").open("w") as file:
+            points.write(file)
+        sys.path[:1] = [str(checkout), folder]
+        yield
+
+
+@_this_checkout()
 def main(command: str, *pairs: str) -> int:
     values = {
         key.removeprefix("--").replace("-", "_"): value
         for key, value in zip(pairs[::2], pairs[1::2], strict=True)
         if value
     }
-    # The named checkout's code keeps running, in trials too, while files are the caller's.
-    sys.path[0] = str(Path(__file__).resolve().parents[1])
     os.chdir(values.pop("folder"))
     arguments = [command]
     for name, value in values.items():

@@ -9,8 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from churnflow.errors import InputError
-
-MAX_FILE_BYTES = 1_000_000
+from churnflow.limits import MAX_SETTINGS_BYTES
 
 Document = str | PathLike[str] | Mapping[Any, Any]
 
@@ -43,9 +42,9 @@ def read_mapping(source: Document, what: str) -> dict[Any, Any]:
             text = str(source).encode()
         else:
             with Path(source).expanduser().open("rb") as file:
-                text = file.read(MAX_FILE_BYTES + 1)
-        if len(text) > MAX_FILE_BYTES:
-            raise InputError(f"The {what} file {source} is over the limit of {MAX_FILE_BYTES:,} bytes.")
+                text = file.read(MAX_SETTINGS_BYTES + 1)
+        if len(text) > MAX_SETTINGS_BYTES:
+            raise InputError(f"The {what} file {source} is over the limit of {MAX_SETTINGS_BYTES:,} bytes.")
         content = yaml.load(text, _TextLoader)
     except OSError as error:
         raise InputError(f"Cannot read the {what} file {source}: {error.strerror}.") from error

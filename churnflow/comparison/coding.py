@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from churnflow.errors import InputError, listing
+from churnflow.limits import MAX_CLASSES
 from churnflow.runtime.answers import Answers, decide
 from churnflow.runtime.values import key_of, positions
-
-MAX_CLASSES = 5_000
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""The result of comparing a candidate with the champion, and the function that makes one."""
+"""The result of comparing a candidate with the champion."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,17 +9,15 @@ import numpy as np
 import pandas as pd
 
 from churnflow.comparison import curves, transfer
-from churnflow.comparison.coding import Coded, code
+from churnflow.comparison.coding import Coded
 from churnflow.comparison.estimates import Estimate
 from churnflow.comparison.metrics import METRICS, ROLES, SCORE_METRICS, View
 from churnflow.comparison.objectives import Costs
+from churnflow.comparison.slices import code_slice
 from churnflow.comparison.tally import tally
-from churnflow.comparison.weighting import Weighting, weigh
+from churnflow.comparison.weighting import Weighting
 from churnflow.errors import InputError
-from churnflow.runtime.values import key_of
 
-MAX_SLICE_VALUES = 1_000
-_NUMBER_SLICES = 5
 _PART_METRICS = (
     "rows",
     "churn",
@@ -40,7 +38,7 @@ class Comparison:
         self.classes = coded.names
         self.overall = View(tally(coded, weighting), coded.classes, coded.positive)
         rows = len(coded.answers["champion"].labels)
-        self._slices = {str(name): _slice(name, values, rows) for name, values in (slices or {}).items()}
+        self._slices = {str(name): code_slice(name, values, rows) for name, values in (slices or {}).items()}
 
     def __repr__(self) -> str:
         shown = [name for name in ("churn", "bad_churn", "accuracy_change", "churn_ratio") if name in self.metrics]
@@ -102,7 +100,7 @@ class Comparison:
     @cached_property
     def by_slice(self) -> pd.DataFrame:
         """Worst first."""
-        return self._parts(dict(self.slice_views.items()), ["slice", "value"])
+        return self._parts(self.slice_views, ["slice", "value"])
 
     def _parts(self, views: Mapping[Any, View], keys: list[str]) -> pd.DataFrame:
         metrics = {name: METRICS[name] for name in _PART_METRICS}
@@ -224,65 +222,3 @@ def _flatten(view: View, metrics: Mapping[str, Any]) -> dict[str, float]:
 def _operating_point(scores: np.ndarray, flagged: np.ndarray) -> float:
     """The threshold nearest to one half that gives these flags."""
     return float(min(max(0.5, scores.max(where=~flagged, initial=0)), scores.min(where=flagged, initial=1)))
-
-
-def _slice(name: str, values: Any, rows: int) -> tuple[np.ndarray, list[str]]:
-    """Codes and their names. A column of many numbers is cut into fifths."""
-    column = pd.Series(values)
-    if len(column) != rows:
-        raise InputError(f"There are {rows:,} rows, but {len(column):,} values of the slice {name!r}.")
-    codes, found = pd.factorize(column, sort=column.dtype.kind in "iuf")
-    if column.dtype.kind in "iufM" and len(found) > 6 * _NUMBER_SLICES:
-        codes, found = pd.factorize(pd.qcut(column, _NUMBER_SLICES, duplicates="drop"), sort=True)
-    if len(found) > MAX_SLICE_VALUES:
-        raise InputError(f"The slice {name!r} has {len(found):,} values; the limit is {MAX_SLICE_VALUES:,}.")
-    shown = [str(value) if isinstance(value, bool) else key_of(value) for value in found.tolist()]
-    merged, names = pd.factorize(pd.Series([value or "(missing)" for value in (*shown, "")]))
-    return merged[codes], names.tolist()
-
-
-def compare(
-    labels: Any,
-    champion: Any,
-    candidate: Any,
-    baseline: Any = None,
-    *,
-    sample_weight: Any = None,
-    strata: Any = None,
-    shares: Mapping[Any, float] | None = None,
-    slices: Mapping[str, Any] | pd.DataFrame | None = None,
-    groups: Any = None,
-    classes: Sequence[Any] | None = None,
-    positive: Any = None,
-    champion_threshold: float | None = None,
-    candidate_threshold: float | None = None,
-) -> Comparison:
-    """Compare two models' predictions on the same rows.
-
-    Args:
-        labels: The true labels, or None to measure churn alone.
-        champion, candidate, baseline: Labels, scores of the positive class, or a probability per class.
-        sample_weight: Each row's weight.
-        strata, shares: Each row's stratum, and each stratum's share of production.
-        slices: Columns by name, each with a value per row, to break the results down by.
-        groups: Each row's group, where rows of a group are not independent.
-        classes: The classes in the order of the probabilities. By default the labels, sorted.
-        positive: The positive class. With two classes, by default the later in sorted order.
-        champion_threshold, candidate_threshold: The score from which a model says positive; 0.5 by default.
-    """
-    thresholds = {"champion": champion_threshold, "candidate": candidate_threshold, "baseline": None}
-    for role, threshold in thresholds.items():
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise InputError(f"The {role}'s threshold must be from 0 to 1, got {threshold}.")
-    predictions = {"champion": champion, "candidate": candidate} | ({} if baseline is None else {"baseline": baseline})
-    coded = code(
-        labels,
-        predictions,
-        classes=None if classes is None else list(classes),
-        positive=positive,
-        thresholds=thresholds,
-    )
-    weighting = weigh(len(coded.answers["champion"].labels), sample_weight, strata, shares, groups)
-    if slices is not None and not isinstance(slices, Mapping | pd.DataFrame):
-        slices = {getattr(slices, "name", None) or "slice": slices}
-    return Comparison(coded, weighting, None if slices is None else dict(slices.items()))

@@ -14,10 +14,8 @@ import pandas as pd
 from churnflow.data.fingerprints import hash_columns, hash_features
 from churnflow.data.reading import ARRAY_TARGET, Dialect, from_arrays, read
 from churnflow.errors import InputError, listing, unknown
+from churnflow.limits import MAX_CLASSES, MAX_COLUMNS
 from churnflow.runtime.values import Features, as_keys, find_column, key_of
-
-MAX_COLUMNS = 20_000
-MAX_CLASSES = 5_000
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | np.ndarray | tuple[Any, Any]
 
@@ -81,7 +79,7 @@ class Dataset:
         hashes = hash_columns([self.table[name] for name in names], len(self), exact=False)
         return hashes if self.array is None else hashes + hash_features(self.array, ())
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(np.sort(self.row_hashes).tobytes()).hexdigest()
 

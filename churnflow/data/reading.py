@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from churnflow.errors import InputError
+from churnflow.errors import InputError, listing
 from churnflow.settings import Settings
 
 ARRAY_TARGET = "y"
 _TRUTH = "True", "TRUE", "true", "False", "FALSE", "false"
 _RAGGED = "its rows do not all have the same number of fields. Look for a cut-off line, a footer or a stray quote."
+_HEADER_CHARACTERS = 2_000_000
 _IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
 
 
@@ -96,6 +97,7 @@ def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
             ).df()
     except duckdb.Error as error:
         raise ValueError(_RAGGED if "sniffing" in str(error) else " ".join(str(error).splitlines()[:3])) from error
+    _refuse_repeats(table, path)
     table = table.dropna(how="all").reset_index(drop=True)
     # DuckDB's own boolean type would also take in yes and no.
     for name, column in table.select_dtypes(exclude="number").items():
@@ -103,6 +105,17 @@ def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
             table[name] = column.isin(_TRUTH[:3])
     nullable = table.select_dtypes("Int64")
     return table.astype({name: "float64" if nullable[name].hasnans else "int64" for name in nullable})
+
+
+def _refuse_repeats(table: pd.DataFrame, path: Path) -> None:
+    """DuckDB numbers a repeated header, which would let a second copy of the target pass for a feature."""
+    names = {name.casefold() for name in table}
+    numbered = [found for name in table if (found := re.fullmatch(r"(.+)_\d+", name)) and found[1].casefold() in names]
+    if numbered:
+        with path.open(encoding="utf-8") as file:
+            top = file.read(_HEADER_CHARACTERS).replace('""', '"')
+        if repeated := [found[1] for found in numbered if found[0] not in top]:
+            raise ValueError(f"more than one column is called {listing(repeated)}.")
 
 
 def _below_title(cells: pd.DataFrame, dialect: Dialect | None = None) -> pd.DataFrame:

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from churnflow.comparison import Comparison, compare
+from churnflow.comparison.metrics import ROLES
 from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.evaluator.options import Options
-from churnflow.models.model import load, open_model
+from churnflow.models.loading import load
+from churnflow.models.model import open_model
 from churnflow.report import markdown
 from churnflow.report.page import Context, render
 from churnflow.tracking import Run
 
-ROLES = "champion", "candidate", "baseline"
+_EVERY_ROLE = *ROLES, "baseline"
 REPORT = "churn_report.html"
 _MOST_FLIPS = 1_000
 _MOST_COLUMNS = 60
@@ -27,7 +29,7 @@ def predict(
     models: Mapping[str, Any],
     columns: Mapping[str, str | None],
     options: Options,
-    roles: Sequence[str] = ROLES,
+    roles: Sequence[str] = _EVERY_ROLE,
 ) -> dict[str, Any]:
     """Each role's predictions, from its model or from its stored column."""
     data, found = data.reserve(*columns.values()), {}
@@ -48,7 +50,7 @@ def predict(
 def judge(data: Dataset, predictions: Mapping[str, Any], options: Options) -> Comparison:
     return compare(
         data.labels if data.target else None,
-        *(predictions.get(role) for role in ROLES),
+        *(predictions.get(role) for role in _EVERY_ROLE),
         slices={data.label_of(name): data.column(name) for name in options.slices},
         classes=options.classes,
         positive=options.positive,
@@ -82,7 +84,7 @@ def log_files(
 def flipped_rows(comparison: Comparison, data: Dataset) -> pd.DataFrame:
     """Bad flips first. `row` counts from 0 in the data as it was given."""
     coded, names = comparison.coded, np.array(comparison.classes, dtype=object)
-    old, new = (coded.answers[role].labels for role in ROLES[:2])
+    old, new = (coded.answers[role].labels for role in ROLES)
     rows = np.flatnonzero(old != new)
     kinds = np.full(len(rows), 3)
     if coded.labels is not None:

@@ -10,7 +10,7 @@ from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset, Source, load
 from churnflow.data.reading import Dialect
 from churnflow.errors import InputError
-from churnflow.models.inspection import Output, Reading, Threshold
+from churnflow.models.outputs import Output, Reading, Threshold
 from churnflow.settings import read_mapping
 
 

@@ -65,17 +65,14 @@ def save_served(node: Node, interface: Interface, folder: Path) -> None:
     with TemporaryDirectory() as scratch, quiet_mlflow():
         package = Path(scratch, f"churnflow_runtime_{digest[:12]}")
         shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
-        common = {
-            "path": str(folder),
-            "code_paths": [str(package), *interface.code],
-            "signature": interface.signature,
-        }
+        common = {"path": str(folder), "code_paths": [str(package), *interface.code]}
         if interface.flavor == "sklearn":
             from mlflow import sklearn as flavor
 
             form = interface.form if interface.predict_method == "predict" else Form()
             flavor.save_model(
                 _import(package, "as_sklearn").ServedClassifier(store((node, form))),
+                signature=interface.signature,
                 serialization_format="cloudpickle",
                 pyfunc_predict_fn=interface.predict_method,
                 pip_requirements=requirements(node, "sklearn", "cloudpickle"),
@@ -84,9 +81,12 @@ def save_served(node: Node, interface: Interface, folder: Path) -> None:
             return
         archive = Path(scratch, "model.zip")
         archive.write_bytes(store((node, interface.form)))
-        common["signature"] = interface.signature or None
         mlflow.pyfunc.save_model(
-            loader_module=package.name, data_path=str(archive), pip_requirements=requirements(node), **common
+            loader_module=package.name,
+            data_path=str(archive),
+            signature=interface.signature or None,
+            pip_requirements=requirements(node),
+            **common,
         )
 
 

@@ -1,4 +1,4 @@
-"""Telling a trained model's library, without importing any."""
+"""What is inside a pyfunc, and from which library, without importing any."""
 
 from typing import Any
 
@@ -14,3 +14,10 @@ def booster_of(model: Any) -> Any:
     if library_of(model) == "xgboost":
         return model.get_booster() if hasattr(model, "get_booster") else model
     return None
+
+
+def raw_model(pyfunc: Any) -> Any:
+    try:
+        return pyfunc.get_raw_model()
+    except (AttributeError, NotImplementedError):
+        return None

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 Verdict = Literal["promote", "reject", "inconclusive"]
-Result = Literal["pass", "fail", "unsettled", "not applicable"]
+Standing = Literal["pass", "fail", "unsettled", "not applicable"]
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Finding:
     """One rule's outcome. `more_rows` is roughly how many more labelled rows would settle it."""
 
     rule: str
-    result: Result
+    result: Standing
     reason: str
     blocking: bool = True
     value: float | None = None

@@ -8,7 +8,7 @@ from pydantic import model_validator
 from churnflow.comparison import Comparison, Costs, Estimate
 from churnflow.comparison.metrics import METRICS, SCORE_METRICS, View
 from churnflow.errors import InputError, listing, unknown
-from churnflow.promotion.decision import Finding, Result
+from churnflow.promotion.decision import Finding, Standing
 from churnflow.runtime.values import positions
 from churnflow.settings import Settings
 
@@ -132,7 +132,7 @@ class Rule(Settings):
             self._holds(passing.lower if floor else passing.upper),
             not self._holds(failing.upper if floor else failing.lower),
         )
-        result: Result
+        result: Standing
         if self.reads == "estimate":
             result = "pass" if self._holds(value) else "fail"
         elif self.reads == "bound":
@@ -149,14 +149,13 @@ class Rule(Settings):
             else f" ({self._show(read.lower)} to {self._show(read.upper)})".replace(" points", "")
         )
         wanted = f"{self._limit[0].replace('_', ' ')} {self._show(limit)}"
-        ending = {
-            "pass": "it must be",
-            "fail": "it must be",
-            "unsettled": "too few rows to tell whether it is",
-        }[result]
-        ending = "it is not shown to break the limit of" if result == "pass" and self.reads == "doubt" else ending
-        wanted = self._show(limit) if ending.endswith("of") else wanted
-        reason = f"{self.metric}{where} is {self._show(value)}{interval}; {ending} {wanted}."
+        if result == "unsettled":
+            ending = f"too few rows to tell whether it is {wanted}"
+        elif result == "pass" and self.reads == "doubt":
+            ending = f"it is not shown to break the limit of {self._show(limit)}"
+        else:
+            ending = f"it must be {wanted}"
+        reason = f"{self.metric}{where} is {self._show(value)}{interval}; {ending}."
         more = _more_rows(passing if self._holds(value) else failing, limit, rows) if result == "unsettled" else None
         return Finding(str(self), result, reason, self.blocking, value, read.lower, read.upper, more)
 

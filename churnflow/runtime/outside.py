@@ -18,7 +18,7 @@ from .answers import Answers, decide
 from .encoders import Inputs
 from .forms import Form
 from .nodes import Memo, Node
-from .scorers import Loaded
+from .scorers import Caching
 
 
 def load_pyfunc(folder: str | Path) -> Any:
@@ -71,7 +71,7 @@ class Reader:
 
 
 @dataclass(frozen=True, eq=False)
-class Outside(Loaded, Node):
+class Outside(Caching, Node):
     """`zipped` is the model's whole MLflow folder."""
 
     classes: tuple[Any, ...]

@@ -28,7 +28,7 @@ class Scorer(Protocol):
     def probabilities(self, encoded: Any) -> np.ndarray: ...
 
 
-class Loaded:
+class Caching:
     """For nodes that cache live objects beside their fields: only the fields travel."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ def _exported(program: bytes, device: str) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class TorchProgram(Loaded):
+class TorchProgram(Caching):
     """A `torch.export` program and its weights."""
 
     program: bytes
@@ -93,7 +93,7 @@ class TorchProgram(Loaded):
 
 
 @dataclass(frozen=True, eq=False)
-class Estimator(Loaded):
+class Estimator(Caching):
     """A pickled classifier in the style of scikit-learn. `order` lists its column for each class."""
 
     pickled: bytes
@@ -113,7 +113,7 @@ class Estimator(Loaded):
 
 
 @dataclass(frozen=True, eq=False)
-class KerasModel(Loaded):
+class KerasModel(Caching):
     """A `.keras` file. One output column is the second of two classes."""
 
     saved: bytes

@@ -5,9 +5,8 @@ from typing import Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from churnflow.data.splitting import Shares
+from churnflow.limits import MAX_STUDENTS
 from churnflow.settings import Settings
-
-MAX_STUDENTS = 2_000
 
 
 class Protocol(Settings):

@@ -41,7 +41,7 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Grader:
     """`champion` holds its labels. Without `beliefs`, probabilities of the true class, figures are as counted."""
 
     goal: Objective

@@ -14,7 +14,7 @@ from churnflow.methods import Trained, Workshop
 from churnflow.methods.expert import build_expert
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
-from churnflow.search.scoring import Scored, Scorer
+from churnflow.search.scoring import Grader, Scored
 
 # A pick exactly at the target would miss it on new rows half of the time, so it aims this many standard errors higher.
 _HEADROOM_ERRORS = 0.5
@@ -52,9 +52,9 @@ class Selector:
         return np.ones(len(self.labels)) if self.weighting.weights is None else self.weighting.weights
 
     @cached_property
-    def count(self) -> Scorer:
+    def count(self) -> Grader:
         shares = self.weights / self.weights.sum()
-        return Scorer(self.policy.goal, self.classes, self.positive, self.labels, self.champion.labels, shares)
+        return Grader(self.policy.goal, self.classes, self.positive, self.labels, self.champion.labels, shares)
 
     def stakes(self, threshold: float | None, tilt: np.ndarray) -> tuple[float, ...]:
         """The cost of missing each class: the user's, or else what the champion's threshold implies.
@@ -69,8 +69,8 @@ class Selector:
 
     def score_all(self, candidates: Sequence[Trained], workshop: Workshop) -> list[Scored]:
         beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
-        score = replace(self.count, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
-        return [score(trained, workshop.answers(trained.node).labels) for trained in candidates]
+        grade = replace(self.count, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
+        return [grade(trained, workshop.answers(trained.node).labels) for trained in candidates]
 
     def _target(self, scored: Sequence[Scored], pool: Sequence[Scored]) -> float:
         """The gain that matches the baseline and keeps a share of the best student's."""

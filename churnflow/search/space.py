@@ -10,8 +10,9 @@ import numpy as np
 from pydantic import model_validator
 
 from churnflow.errors import InputError, optional_import
+from churnflow.limits import MAX_STUDENTS
 from churnflow.methods import Method, method_named
-from churnflow.search.config import MAX_STUDENTS, Config
+from churnflow.search.config import Config
 from churnflow.settings import Settings
 
 DEFAULT_METHODS = (

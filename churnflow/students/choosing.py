@@ -14,8 +14,9 @@ from churnflow.runtime.values import Features, select
 from churnflow.students import factory
 from churnflow.students.base import Student
 from churnflow.students.keras.recipes import KerasFactory, KerasRecipe
+from churnflow.students.sklearn.own_recipe import EstimatorRecipe
 from churnflow.students.sklearn.rebuilding import rebuild
-from churnflow.students.sklearn.recipes import EstimatorFactory, EstimatorRecipe
+from churnflow.students.sklearn.recipes import EstimatorFactory
 from churnflow.students.torch.recipes import TorchFactory, Torchvision
 
 # These have no name of their own on the command line, but stored recipes name them.

@@ -11,7 +11,8 @@ import pandas as pd
 from churnflow.models.card import Card
 from churnflow.models.export import annotate, save_served
 from churnflow.models.interface import Interface
-from churnflow.models.model import Model, load, open_model
+from churnflow.models.loading import load
+from churnflow.models.model import Model, open_model
 from churnflow.promotion.registry import CHALLENGER, Registry
 from churnflow.report import figures
 from churnflow.report.page import Context

@@ -27,15 +27,15 @@ def compare(
     summary: str | Path | None = None,
     **options: Any,
 ) -> Result:
-    settings, copies = Options(**options), Copies(report, summary)
-    rows, client = settings.read(data, target), connect()
+    stated, copies = Options(**options), Copies(report, summary)
+    rows, client = stated.read(data, target), connect()
     models = {"champion": champion, "candidate": candidate, "baseline": baseline}
     columns = {"champion": champion_column, "candidate": candidate_column, "baseline": baseline_column}
-    comparison = judge(rows, predict(rows, models, columns, settings), settings)
+    comparison = judge(rows, predict(rows, models, columns, stated), stated)
     names = {role: str(models[role] or columns[role]) for role in models if models[role] or columns[role]}
     with start_run(client, "compare") as run:
         run.log(comparison.metrics, tags={f"churnflow.{role}": name for role, name in names.items()})
         copies.write(
-            log_files(run, comparison, rows, settings, Context(f"{names['candidate']} against {names['champion']}"))
+            log_files(run, comparison, rows, stated, Context(f"{names['candidate']} against {names['champion']}"))
         )
     return Result(comparison.metrics, run_id=run.id, report=str(report or run.link(REPORT)), comparison=comparison)

@@ -15,7 +15,8 @@ from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
 from churnflow.models.interface import Interface, same_interface
-from churnflow.models.model import Loaded, Model, open_model, operating_threshold
+from churnflow.models.loading import Loaded
+from churnflow.models.model import Model, open_model, operating_threshold
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.answers import Answers
 from churnflow.runtime.nodes import Node
@@ -27,7 +28,7 @@ from churnflow.workflows import rows
 
 
 @dataclass(frozen=True)
-class Rows:
+class Sources:
     """The user's rows: `data`, those that the champion never saw, and those without labels."""
 
     data: Source
@@ -91,7 +92,7 @@ class Prepared:
         )
 
 
-def prepare(loaded: Loaded, given: Rows, options: Options, config: Config, seed: int, pyfunc_only: bool) -> Prepared:
+def prepare(loaded: Loaded, given: Sources, options: Options, config: Config, seed: int, pyfunc_only: bool) -> Prepared:
     card = loaded.card
     if card and not (options.id or options.group or options.time):
         options = options.model_copy(update=card.split.model_dump(include={"id", "group", "time"}))
@@ -148,7 +149,7 @@ def prepare(loaded: Loaded, given: Rows, options: Options, config: Config, seed:
     return Prepared(champion, data, recipe, parts, answers, task, interface, options, notes)
 
 
-def _read(given: Rows, options: Options, config: Config) -> tuple[Dataset, np.ndarray | None]:
+def _read(given: Sources, options: Options, config: Config) -> tuple[Dataset, np.ndarray | None]:
     """All the labelled rows, and the mask of those that are held out."""
     if given.holdout is not None and given.holdout_since is not None:
         raise InputError("Give --holdout or --holdout-since, not both.")
@@ -157,14 +158,13 @@ def _read(given: Rows, options: Options, config: Config) -> tuple[Dataset, np.nd
         return data, None if given.holdout_since is None else since(data, options.time, str(given.holdout_since))
     data = load(given.data, given.target, options).require_labels()
     held = options.read(given.holdout, given.target if isinstance(given.target, str) else data.target).require_labels()
-    # Weights and strata are for judging, so the training file may lack them.
-    own = [name for name in held.reserved if not data.has([name])]
+    # Weights and strata are for judging, so only these must be in both files.
     for name in (*data.feature_names, options.id, options.group, options.time):
         if name:
             (held if data.has([name]) else data).label_of(name)
     whole = data.extend(replace(held, table=held.table.rename(columns={held.target: data.target})))
     extra = [name for name in whole.table if not data.has([name])]
-    return whole.reserve(*held.reserved, *own, *extra, config.training_weights), np.arange(len(whole)) >= len(data)
+    return whole.reserve(*held.reserved, *extra, config.training_weights), np.arange(len(whole)) >= len(data)
 
 
 def _feature_names(

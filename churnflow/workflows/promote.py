@@ -10,7 +10,8 @@ from churnflow.comparison import compare
 from churnflow.data.dataset import Dataset, Source
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.evaluator.options import Options
-from churnflow.models.model import Model, load, open_model
+from churnflow.models.loading import load
+from churnflow.models.model import Model, open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record
@@ -41,32 +42,32 @@ def promote(
     **options: Any,
 ) -> Result:
     """Judge `candidate`, a version or alias and by default the challenger, on held-out labelled rows."""
-    settings, rules, copies = Options(**options), Policy.load(policy), Copies(report, summary)
+    stated, rules, copies = Options(**options), Policy.load(policy), Copies(report, summary)
     if force is not None and not force.strip():
         raise InputError("--force needs a reason, which goes into the history.")
     registry = Registry(connect(), model, alias)
     version, state = registry.resolve(candidate or CHALLENGER), ledger.read(registry)
     ledger.report_outside(state.unsaved)
     _check_roles(registry, state.champion, version, first)
-    rows = settings.read(data, target).require_labels()
-    new = open_model(load(registry.uri(version), "candidate"), rows, settings.reading("candidate"))
+    rows = stated.read(data, target).require_labels()
+    new = open_model(load(registry.uri(version), "candidate"), rows, stated.reading("candidate"))
     if state.champion is None:
         return _first(registry, new, version, rows, dry_run)
-    old = open_model(load(registry.uri(state.champion), "champion"), rows, settings.reading("champion"))
+    old = open_model(load(registry.uri(state.champion), "champion"), rows, stated.reading("champion"))
     given, rows = len(rows), _unseen(rows, old, new)
     left_out = given - len(rows)
     notes = [f"Left {left_out:,} rows out of the judging, because a model was trained or chosen on them."] * (
         left_out > 0
     )
     group = new.loaded.card.split.group if new.loaded.card else None
-    settings = settings.grouped_by(group if group and rows.has([group]) else None)
+    stated = stated.grouped_by(group if group and rows.has([group]) else None)
     predictions = {"champion": old.answer(rows.features)}
     if uri := registry.version(version).tags.get(BASELINE_TAG):
-        predictions["baseline"] = open_model(load(uri, "baseline"), rows, settings.reading("baseline")).answer(
+        predictions["baseline"] = open_model(load(uri, "baseline"), rows, stated.reading("baseline")).answer(
             rows.features
         )
     pyfunc_only |= bool(new.loaded.card and new.loaded.card.pyfunc_only)
-    gate = Gate(registry, old, state.champion, rows, settings, rules, pyfunc_only, copies)
+    gate = Gate(registry, old, state.champion, rows, stated, rules, pyfunc_only, copies)
     with start_run(registry.client, f"promote {model}") as run:
         result = gate.meet(
             run, new, version, predictions, Context(notes=notes), move=not dry_run, record=not dry_run, force=force

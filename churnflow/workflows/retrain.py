@@ -13,7 +13,7 @@ from churnflow.data.dataset import Source
 from churnflow.errors import InputError
 from churnflow.evaluator.options import Options
 from churnflow.methods import Trained
-from churnflow.models.model import load
+from churnflow.models.loading import load
 from churnflow.promotion import ledger
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.registry import Registry
@@ -33,7 +33,7 @@ from churnflow.tracking import connect, start_run, store_errors
 from churnflow.workflows import challenger, rows
 from churnflow.workflows.copies import Copies
 from churnflow.workflows.gate import Gate
-from churnflow.workflows.preparation import Prepared, Rows, prepare
+from churnflow.workflows.preparation import Prepared, Sources, prepare
 from churnflow.workflows.result import Result
 
 
@@ -73,7 +73,7 @@ def retrain(
     version = registry.require_champion("Make one with `churnflow train`, or restore it with `churnflow rollback`.")
     ledger.report_outside(ledger.read(registry).unsaved)
 
-    given = Rows(data, target, holdout, holdout_since, unlabelled)
+    given = Sources(data, target, holdout, holdout_since, unlabelled)
     prepared = prepare(load(registry.uri(version), "champion"), given, Options(**options), settings, seed, pyfunc_only)
     learner = _student(prepared, rows.student_settings(settings, student))
     one_model = single_model or prepared.interface.flavor not in (None, "sklearn")

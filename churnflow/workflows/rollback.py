@@ -1,7 +1,7 @@
 """`rollback`: give the alias back to the champion before this one."""
 
 from churnflow.errors import ChurnflowError, InputError
-from churnflow.models.model import load
+from churnflow.models.loading import load
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from churnflow.comparison.coding import Coded, code
+from churnflow.comparison.metrics import ROLES
 from churnflow.comparison.transfer import CELLS, confusion_cell
 from churnflow.data import sampling
 from churnflow.data.dataset import Source
 from churnflow.errors import InputError, unknown
 from churnflow.evaluator.judging import predict
 from churnflow.evaluator.options import Options
+from churnflow.tracking import store_errors
 from churnflow.workflows.result import Result
 
 DESIGNS = "class", "cell", "disagreement"
@@ -20,6 +22,7 @@ DESIGNS = "class", "cell", "disagreement"
 _AGREEING_SHARE = 0.2
 
 
+@store_errors()
 def sample(
     data: Source,
     design: str,
@@ -48,28 +51,22 @@ def sample(
         raise InputError(f"{out} exists, and may hold labels. Remove it, or name another file.")
     if design == "cell" and target is None:
         raise InputError("The design 'cell' needs --target, to know where the champion is right.")
-    settings = Options(**options)
-    rows = settings.read(data, target)
-    if rows.array is not None or any(part is not None for part in settings.design(rows).values()):
+    stated = Options(**options)
+    rows = stated.read(data, target)
+    if rows.array is not None or any(part is not None for part in stated.design(rows).values()):
         raise InputError("`sample` draws from a table in which every row counts the same, with no weights or strata.")
     models, columns = (
         {"champion": champion, "candidate": candidate},
         {"champion": champion_column, "candidate": candidate_column},
     )
-    roles = (
-        ("champion", "candidate")
-        if design == "disagreement"
-        else ("champion",)
-        if design == "cell" or target is None
-        else ()
-    )
-    predictions = predict(rows, models, columns, settings, roles) or {"champion": rows.labels}
-    thresholds = {"champion": settings.champion_threshold, "candidate": settings.candidate_threshold}
+    roles = {"disagreement": ROLES, "cell": ROLES[:1], "class": ROLES[:1] if target is None else ()}[design]
+    predictions = predict(rows, models, columns, stated, roles) or {"champion": rows.labels}
+    thresholds = {"champion": stated.champion_threshold, "candidate": stated.candidate_threshold}
     coded = code(
         rows.labels if rows.target else None,
         predictions,
-        classes=settings.classes,
-        positive=settings.positive,
+        classes=stated.classes,
+        positive=stated.positive,
         thresholds=thresholds,
     )
     wanted = {"agree": _AGREEING_SHARE, "disagree": 1 - _AGREEING_SHARE} if design == "disagreement" else {}

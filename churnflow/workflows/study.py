@@ -37,20 +37,18 @@ def study(
     **options: Any,
 ) -> Result:
     """Each split trains its own champion and students. `result["rows"]` has the means on its test rows."""
-    settings, plan = Options(**options), Config.load(config)
-    methods = for_study(spaces(plan, method), plan)
-    table = settings.read(data, target).require_labels()
-    classes, names = classes_of(table.labels), rows.usable_features(table, plan)
+    stated, settings = Options(**options), Config.load(config)
+    methods = for_study(spaces(settings, method), settings)
+    table = stated.read(data, target).require_labels()
+    classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
-    whole = rows.part(table, np.arange(len(table)), labels, plan)
-    learner = choose(rows.student_settings(plan, student), whole.features, names, len(classes))
-    shared = Shared(whole, classes, names, learner, methods, plan)
+    whole = rows.part(table, np.arange(len(table)), labels, settings)
+    learner = choose(rows.student_settings(settings, student), whole.features, names, len(classes))
+    shared = Shared(whole, classes, names, learner, methods, settings)
     # In order of a hash, copies of a row and rows of a group fall on the same side.
-    keys = (
-        times(table, settings.time) if settings.time else Identity(names, settings.group or settings.id).hashes(table)
-    )
-    jobs = [_replicate(table, keys, plan, rows.seed_for(seed, number)) for number in range(plan.study.splits)]
+    keys = times(table, stated.time) if stated.time else Identity(names, stated.group or stated.id).hashes(table)
+    jobs = [_replicate(table, keys, settings, rows.seed_for(seed, number)) for number in range(settings.study.splits)]
     shared.check()
 
     client = connect()

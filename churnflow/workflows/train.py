@@ -14,7 +14,8 @@ from churnflow.evaluator.options import Options
 from churnflow.models.card import Card
 from churnflow.models.export import annotate
 from churnflow.models.interface import first_interface
-from churnflow.models.model import load, open_model
+from churnflow.models.loading import load
+from churnflow.models.model import open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
@@ -43,26 +44,26 @@ def train(
     **options: Any,
 ) -> Result:
     """Train on the training rows, stop early on the selection rows, and register the model as champion."""
-    settings, search = Options(**options), Config.load(config)
+    stated, settings = Options(**options), Config.load(config)
     registry = Registry(connect(), model, alias)
     _require_no_champion(registry)
-    table = settings.read(data, target).require_labels()
-    classes, names = classes_of(table.labels), rows.usable_features(table, search)
+    table = stated.read(data, target).require_labels()
+    classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
     recipe = SplitRecipe(
         features=names,
-        id=settings.id,
-        group=settings.group,
-        time=settings.time,
-        shares=search.split or Shares(),
+        id=stated.id,
+        group=stated.group,
+        time=stated.time,
+        shares=settings.split or Shares(),
     )
     parts = split(table, recipe)
     rows.require_two_classes(table, labels[parts.training])
-    training, selection = (rows.part(table, part, labels, search) for part in (parts.training, parts.selection))
+    training, selection = (rows.part(table, part, labels, settings) for part in (parts.training, parts.selection))
     task = Task(classes, names, training, selection, rows.seed_for(seed, 0))
-    learner = choose(rows.student_settings(search, student), training.features, names, len(classes))
-    material = task.material(learner, task.class_weights(learner, search))
+    learner = choose(rows.student_settings(settings, student), training.features, names, len(classes))
+    material = task.material(learner, task.class_weights(learner, settings))
     if (
         isinstance(material.encoder, TableEncoder)
         and names
@@ -72,7 +73,7 @@ def train(
     note(f"Split {recipe}: {parts}.")
     with start_run(registry.client, f"train {model}") as run, TemporaryDirectory() as scratch:
         with progress(f"Training {learner.name}", 1) as update:
-            device = _device(search) if learner.uses_gpu else "cpu"
+            device = _device(settings) if learner.uses_gpu else "cpu"
             node = train_plain(
                 material,
                 Place(device, lambda done, state: update(done), None, lambda key: material, os.cpu_count() or 1),
@@ -82,8 +83,8 @@ def train(
             node, first_interface(table.features, names, classes, isinstance(node.encoder, TextEncoder)), folder
         )
         annotate(folder, Card(classes=classes, split=recipe, inputs=names, student=learner.recipe), parts.lineage)
-        answers = open_model(load(folder, "new model"), gate, settings.reading("champion")).answer(gate.features)
-        measured = compare(gate.labels, answers, answers, positive=settings.positive, **settings.design(gate)).metrics
+        answers = open_model(load(folder, "new model"), gate, stated.reading("champion")).answer(gate.features)
+        measured = compare(gate.labels, answers, answers, positive=stated.positive, **stated.design(gate)).metrics
         metrics = {name: value for name, value in measured.items() if name.startswith("champion_") or name == "rows"}
         run.log(metrics, {f"student.{key}": value for key, value in learner.recipe.items()})
         version = registry.register(folder, run, {})

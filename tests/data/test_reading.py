@@ -75,6 +75,7 @@ def test_an_ambiguous_file_names_the_option_that_reads_it(tmp_path):
         ("a,y\n", "no rows"),
         ("a,b,y\n1,2,x\n3,4\n5,6,z\n7,8,z\n", "same number of fields"),
         ("a,y\n1,x\n2,\n", "missing in 1 rows, first in data row 2"),
+        ("a,y,Y\n1,x,x\n", "more than one column is called"),
         ("a,why\n1,x\n", "no column 'y'"),
         ("a,y\n" + "".join(f"1,{n / 7}\n" for n in range(100)), "a measured number"),
         ("a,y\n" + "".join(f"1,id{n}\n" for n in range(100)), "an id"),
@@ -84,6 +85,11 @@ def test_a_bad_file_is_refused_with_its_cause(content, message, tmp_path):
     (tmp_path / "bad.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         load(tmp_path / "bad.csv", "y")
+
+
+def test_numbered_columns_are_no_repeats(tmp_path):
+    (tmp_path / "lags.csv").write_text("price,price_1,y\n1,2,x\n")
+    assert load(tmp_path / "lags.csv", "y").feature_names == ("price", "price_1")
 
 
 def test_an_image_folder_and_an_npz_file_hold_the_same_rows(tmp_path):

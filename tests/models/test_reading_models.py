@@ -13,8 +13,9 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from churnflow import InputError
 from churnflow.data.dataset import load as load_data
-from churnflow.models.inspection import Reading
-from churnflow.models.model import load, open_model, operating_threshold
+from churnflow.models.loading import load
+from churnflow.models.model import open_model, operating_threshold
+from churnflow.models.outputs import Reading
 from tests.helpers import numbers, register, reviews
 
 TABLE = numbers(400, classes=3)

@@ -11,8 +11,8 @@ import xgboost
 
 from churnflow.data.dataset import load
 from churnflow.methods import Baseline
-from churnflow.models import model
-from churnflow.models.inspection import Reading
+from churnflow.models import loading, model
+from churnflow.models.outputs import Reading
 from churnflow.runtime.answers import log, softmax
 from churnflow.search.cohorts import CohortJob, Plan
 from churnflow.search.task import Part, Task
@@ -39,7 +39,7 @@ def material(library, table, **settings):
     old = KINDS[library](**settings).fit(early, table.y[:400])
     options = {"serialization_format": "cloudpickle"} if library == "lightgbm" else {}
     register("m", getattr(mlflow, library), old, **options)
-    champion = model.open_model(model.load("models:/m/1", "champion"), load(table[:400], "y"), Reading())
+    champion = model.open_model(loading.load("models:/m/1", "champion"), load(table[:400], "y"), Reading())
     classes = tuple(old.classes_.tolist())
     rows = Part(features, table.y.to_numpy()), Part(features[:400], table.y.to_numpy()[:400])
     task = Task(classes, tuple(features), *rows, 0, champion.node(classes))

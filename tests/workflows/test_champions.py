@@ -27,8 +27,8 @@ from sklearn.preprocessing import OneHotEncoder
 
 from churnflow import InputError, promote, retrain, train
 from churnflow.data.dataset import load
-from churnflow.models import model
-from churnflow.models.inspection import Reading
+from churnflow.models import loading, model
+from churnflow.models.outputs import Reading
 from churnflow.students.sklearn.rebuilding import rebuild
 from tests.helpers import QUICK, customers, free_port, numbers, pictures, register, reviews, wait_for
 
@@ -131,7 +131,7 @@ def test_lightgbm_keeps_its_flavor_and_shows_what_a_guard_would_gain(store):
     with pytest.raises(InputError, match="--pyfunc-only"):
         retrain("m", PEOPLE, "left", holdout=NEW_PEOPLE, student="mlp")
     timed = pd.concat([PEOPLE, NEW_PEOPLE]).assign(day=pd.date_range("2026-01-01", periods=6000, freq="min"))
-    options = {"time": "day", "config": {"experts": 2}, "method": ["distillation", "warm_start", "guard"]}
+    options = {"time": "day", "config": {"experts": 2}, "method": ["distillation", "merge", "guard"]}
     result = retrain("m", timed, "left", holdout_since="2026-01-03 02:00", promote=True, **options)
     assert result["split"] == {"training": 3000, "selection": 1500, "gate": 1500}
     assert_stands_in(result, features[:20])
@@ -157,9 +157,11 @@ def test_boosters_with_declared_classes(kind, store):
         )
     register("m", flavor, old, "champion", signature=infer_signature(x))
     table, held = (part.assign(y=names[part.y]) for part in (table, held))
+    config = {"experts": 1, "helpers": False}
     result = retrain(
-        "m", table, "y", holdout=held, classes="low,mid,high", config=DISTIL, method=["distillation", "warm_start"]
+        "m", table, "y", holdout=held, classes="low,mid,high", config=config, method=["warm_start", "merge"]
     )
+    assert "merge" in set(mlflow.load_table("candidates.json", run_ids=[result.run_id]).method)
     assert_stands_in(result, x[:20])
     assert type(flavor.load_model("models:/m/2")) is type(old)
     assert promote("m", held, "y", classes="low,mid,high").metrics == pytest.approx(result.metrics)
@@ -168,7 +170,7 @@ def test_boosters_with_declared_classes(kind, store):
 def test_xgboosts_settings_are_read_off_its_trees(store):
     old = xgboost.XGBClassifier(n_estimators=12, max_depth=3, learning_rate=0.07, scale_pos_weight=4).fit(X, POINTS.y)
     register("m", mlflow.xgboost, old)
-    opened = model.open_model(model.load("models:/m/1", "champion"), load(POINTS, "y"), Reading())
+    opened = model.open_model(loading.load("models:/m/1", "champion"), load(POINTS, "y"), Reading())
     found = rebuild(opened).estimator((3,), 2)
     assert (found.n_estimators, found.max_depth, found.learning_rate, found.scale_pos_weight) == (12, 3, 0.07, 4)
 

@@ -1,8 +1,10 @@
 """`mlflow run`, and the command line as a whole."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,10 @@ from churnflow.project import mlproject
 from tests.helpers import QUICK, ROOT, alias_of, command, customers
 
 
-def mlflow_run(entry_point, **parameters):
+def mlflow_run(entry_point, checkout=ROOT, **parameters):
     arguments = [f"-P{name}={value}" for name, value in parameters.items()]
     environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
-    start = [sys.executable, "-m", "mlflow", "run", ROOT, "--env-manager", "local", "-e", entry_point]
+    start = [sys.executable, "-m", "mlflow", "run", checkout, "--env-manager", "local", "-e", entry_point]
     return subprocess.run([*start, *arguments], env=environment, capture_output=True, text=True)
 
 
@@ -25,6 +27,31 @@ def test_the_mlproject_file_has_every_command_and_option():
     points = yaml.safe_load(mlproject())["entry_points"]
     assert set(points) == {*COMMANDS, "main"}
     assert points["main"] == points["retrain"]
+
+
+def test_the_conda_file_lists_the_projects_requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [line for name in ("lightgbm", "xgboost", "optuna") for line in project["optional-dependencies"][name]]
+    assert yaml.safe_load((ROOT / "conda.yaml").read_text())["dependencies"][-1] == {
+        "pip": project["dependencies"] + extras
+    }
+
+
+def test_the_named_checkout_runs_though_the_environment_has_another(store, tmp_path):
+    other = tmp_path / "other"
+    shutil.copytree(ROOT / "churnflow", other / "churnflow")
+    for name in ("MLproject", "conda.yaml"):
+        shutil.copy(ROOT / name, other)
+    group = '[project.entry-points."churnflow.methods"]\n'
+    added = group + 'novel = "churnflow.methods.novel:Novel"\n'
+    (other / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text().replace(group, added))
+    (other / "churnflow/methods/novel.py").write_text(
+        "from churnflow.methods import Distillation\nclass Novel(Distillation):\n    name = 'novel'"
+    )
+    customers(600).to_parquet("rows.parquet")
+    config = "{student: {hidden: [4], epochs: 1}, study: {splits: 1}}"
+    run = mlflow_run("study", other, data="rows.parquet", target="left", method="novel", config=config)
+    assert "novel teacher_weight=0.2" in run.stdout, run.stderr
 
 
 def test_the_main_job_from_another_folder_with_relative_paths(store):

@@ -8,7 +8,7 @@ import pytest
 from churnflow import InputError, promote, retrain, study, train
 from churnflow.data.dataset import load
 from churnflow.data.lineage import Lineage
-from churnflow.models import model
+from churnflow.models import loading
 from churnflow.runtime import restore
 from tests.helpers import QUICK, alias_of, customers, numbers
 
@@ -79,12 +79,22 @@ def test_guards_of_guards_stay_within_the_limit_and_remember_their_rows(champion
     for rows in (1500, 4000, 8000):
         result = retrain("shop", TABLE[:rows], "left", config=config, method="guard")
         promote("shop", TABLE, "left", force="to make a chain")
-    loaded = model.load("models:/shop@champion", "champion")
+    loaded = loading.load("models:/shop@champion", "champion")
     assert result["winner"]["method"] == "guard"
     assert 1 < len(restore(loaded.raw.archive)[0].members) <= 4
     assert Lineage.read(loaded.folder).find(load(TABLE, "left"), {})[0].sum() == result["split"]["training"]
     served = loaded.raw.predict_proba(TABLE)
     np.testing.assert_array_equal(loaded.raw.classes_[served.argmax(axis=1)], loaded.pyfunc.predict(TABLE))
+
+
+def test_in_time_order_the_expert_follows_the_recent_rows(store):
+    # The rule turns over at row 3,200, so most of the 4,200 training rows teach the old one.
+    table = numbers(6000).assign(day=range(6000))
+    table["y"] = np.where(table.day < 3200, table.r > 0, table.r < 0) * 1
+    train("m", table[:1000], "y", time="day", config=QUICK)
+    metrics = retrain("m", table, "y", config=QUICK | {"experts": 1, "gain_share": 1}, method="guard").metrics
+    assert metrics["baseline_accuracy"] < 0.2
+    assert metrics["candidate_accuracy"] > 0.8
 
 
 def test_single_model_with_unlabelled_rows(champion):
@@ -147,6 +157,7 @@ def test_a_study_touches_no_registry(store):
     assert rows["baseline"]["metrics"]["churn_ratio"] == 1
     assert rows["distillation teacher_weight=0.6"]["params"] == {"teacher_weight": 0.6}
     assert rows["guard bonus=2"]["metrics"]["churn"] < rows["guard bonus=0"]["metrics"]["churn"]
+    assert rows["guard, tuned"]["metrics"]["bad_churn"] < rows["distillation, tuned"]["metrics"]["bad_churn"]
     assert rows["baseline"]["std"]["churn"] > 0
     assert set(children(store, result.run_id)) == set(rows)
     assert not store.search_registered_models()

@@ -8,7 +8,7 @@ from churnflow.models.export import pins, quiet_mlflow
 from churnflow.models.interface import Interface
 from churnflow.runtime.nodes import Single
 from churnflow.runtime.scorers import Estimator
-from churnflow.students.sklearn.recipes import EstimatorRecipe
+from churnflow.students.sklearn.own_recipe import EstimatorRecipe
 
 
 def save_estimator(recipe: EstimatorRecipe, node: Single, interface: Interface, folder: Path) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from churnflow.models.libraries import booster_of, library_of
 from churnflow.models.model import Model
-from churnflow.students.sklearn.recipes import EstimatorRecipe, last_step
+from churnflow.students.sklearn.own_recipe import EstimatorRecipe
+from churnflow.students.sklearn.recipes import last_step
 
 _LIGHTGBM_SETTINGS = (
     "num_leaves", "max_depth", "learning_rate", "min_data_in_leaf", "min_sum_hessian_in_leaf", "bagging_fraction",

@@ -67,7 +67,7 @@ class Batches:
                 self.lessons.index_select(0, rows).to(device),
             )
             teacher = self.teacher.index_select(0, rows).to(device) if self.pulls or self.champion else None
-            x = x if moves is None else _augment(x, moves[place])
+            x = x if moves is None else augment(x, moves[place])
             if self.champion is not None and teacher is not None:
                 with torch.no_grad():
                     fresh = _centred(self.champion(x))
@@ -77,7 +77,7 @@ class Batches:
             yield Batch(x, lessons, teacher if self.pulls else None)
 
 
-def _augment(images: Tensor, draws: Tensor) -> Tensor:
+def augment(images: Tensor, draws: Tensor) -> Tensor:
     """Shift each image by up to an eighth of its size, repeating the edge, and mirror half of the colour ones."""
     first = channels_first(images.shape[1:])
     images = images.movedim(1, -1) if first else images

@@ -1,0 +1,27 @@
+"""Columns by which results are broken down."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from churnflow.errors import InputError
+from churnflow.limits import MAX_SLICE_VALUES
+from churnflow.runtime.values import key_of
+
+_NUMBER_SLICES = 5
+
+
+def code_slice(name: str, values: Any, rows: int) -> tuple[np.ndarray, list[str]]:
+    """Codes and their names. A column of many numbers is cut into fifths."""
+    column = pd.Series(values)
+    if len(column) != rows:
+        raise InputError(f"There are {rows:,} rows, but {len(column):,} values of the slice {name!r}.")
+    codes, found = pd.factorize(column, sort=column.dtype.kind in "iuf")
+    if column.dtype.kind in "iufM" and len(found) > 6 * _NUMBER_SLICES:
+        codes, found = pd.factorize(pd.qcut(column, _NUMBER_SLICES, duplicates="drop"), sort=True)
+    if len(found) > MAX_SLICE_VALUES:
+        raise InputError(f"The slice {name!r} has {len(found):,} values; the limit is {MAX_SLICE_VALUES:,}.")
+    shown = [str(value) if isinstance(value, bool) else key_of(value) for value in found.tolist()]
+    merged, names = pd.factorize(pd.Series([value or "(missing)" for value in (*shown, "")]))
+    return merged[codes], names.tolist()
