@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from churnflow.errors import InputError
 from churnflow.runtime.encoders import CategoryColumn, NumberColumn, TableEncoder, TextEncoder, words
-from churnflow.runtime.values import Features, as_keys, as_numbers, parse_numbers, select
+from churnflow.runtime.values import ISO_DATE, Features, as_keys, as_numbers, parse_numbers, select
 
 MAX_CATEGORIES = 100
 _SAMPLE_ROWS = 50_000
@@ -52,8 +53,9 @@ def kind_of(column: pd.Series) -> Kind:
 
 
 def refuse_comma_numbers(values: pd.Series) -> None:
-    """`values` are a column's distinct texts."""
-    text = values.dropna().astype(str)
+    if not pd.api.types.is_string_dtype(values.dropna().head(100)):
+        return
+    text = values.dropna().drop_duplicates().astype(str)
     commas = text[text.str.fullmatch(_COMMA_NUMBER)]
     if len(text) > 20 and len(commas) and pd.to_numeric(text.drop(commas.index), errors="coerce").notna().all():
         raise InputError(
@@ -77,7 +79,8 @@ def fit_table(
         known = earlier.get(name)
         kind = kind_of(column) if known is None else "number" if isinstance(known, NumberColumn) else "category"
         if kind == "number":
-            columns.append(_fit_numbers(name, column, squash, known if isinstance(known, NumberColumn) else None))
+            fitted = _fit_numbers(name, column, squash, known if isinstance(known, NumberColumn) else None)
+            columns.append(replace(fitted, dates=_holds_dates(column)))
         elif kind == "category":
             codes, keys = as_keys(column)
             counts = pd.Series(np.bincount(codes % len(keys), minlength=len(keys))).groupby(keys).sum()
@@ -88,6 +91,12 @@ def fit_table(
     if not encoder.outputs:
         raise InputError("No column holds numbers or categories that a table student could learn from.")
     return encoder
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufM":
+        return column.dtype.kind == "M"
+    return any(re.match(ISO_DATE, key) for key in as_keys(column.dropna().head(100))[1])
 
 
 def _fit_numbers(name: str, column: pd.Series, squash: bool, known: NumberColumn | None) -> NumberColumn:

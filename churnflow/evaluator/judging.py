@@ -39,8 +39,7 @@ def predict(
             raise InputError(f"Give the {role} as a model or as a column of predictions: one of the two.")
         if column:
             stored = data.column(column)
-            if isinstance(stored.iloc[0], str):
-                refuse_comma_numbers(stored.drop_duplicates())
+            refuse_comma_numbers(stored)
             found[role] = np.stack(stored.tolist()) if isinstance(stored.iloc[0], list | np.ndarray) else stored
         elif model is not None:
             found[role] = open_model(load(model, role), data, options.reading(role)).answer(data.features)

@@ -68,8 +68,8 @@ class Options(Dialect):
     def mark(self, data: Dataset) -> Dataset:
         for name in self.slices:
             data.label_of(name)
-        if self.weight_column and (weights := data.column(self.weight_column)).dtype.kind == "O":
-            refuse_comma_numbers(weights.drop_duplicates())
+        if self.weight_column:
+            refuse_comma_numbers(data.column(self.weight_column))
         if sampling.carried_design(data):
             data = replace(data, table=sampling.unquote(data.table)).reserve(sampling.STRATUM, sampling.SHARE)
         return data.reserve(self.id, self.group, self.time, self.weight_column, self.strata_column)

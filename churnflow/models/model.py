@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.models.inputs import find_inputs
@@ -76,13 +77,16 @@ def open_model(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
     if loaded.card and data.array is None:
         names = [data.label_of(name) for name in loaded.card.inputs]
         data = replace(data, table=data.table[[*names, *([data.target] if data.target else [])]], reserved=())
-    with blaming(loaded):
-        model = (
-            _open_own(loaded, data, reading)
-            if hasattr(loaded.raw, "archive")
-            else _open_outside(loaded, data, probe, reading)
-        )
-    first, second = model.answer(probe), model.answer(probe)
+    try:
+        with blaming(loaded):
+            own = hasattr(loaded.raw, "archive")
+            model = _open_own(loaded, data, reading) if own else _open_outside(loaded, data, probe, reading)
+        first, second = model.answer(probe), model.answer(probe)
+    except InputError:
+        # The model's own error would not name the option that mends this.
+        for name in data.feature_names:
+            refuse_comma_numbers(data.column(name))
+        raise
     changed = (
         np.array(first.classes, dtype=object)[first.labels] != np.array(second.classes, dtype=object)[second.labels]
     )

@@ -25,12 +25,18 @@ class NumberColumn:
     scale: float
     squash: bool
     flag_missing: bool
+    dates: bool = False
 
     @property
     def outputs(self) -> list[tuple[str, str | None]]:
         return [(self.name, None), (self.name, "")][: 1 + self.flag_missing]
 
     def write(self, column: pd.Series, out: np.ndarray) -> None:
+        if self.dates and column.dtype.kind in "iuf" and column.notna().any():
+            raise ValueError(
+                f"Column {self.name!r} should hold dates such as 2026-03-31, but has the number "
+                f"{column.dropna().iloc[0]}. A spreadsheet may have saved them as day counts."
+            )
         numbers = (as_numbers(column) - self.center) / self.scale
         missing = np.isnan(numbers)
         numbers = np.where(missing, 0, numbers).clip(-LARGEST, LARGEST).astype(np.float32)

@@ -12,6 +12,7 @@ Features: TypeAlias = pd.DataFrame | np.ndarray
 
 # pandas reads most of these as missing and other readers keep them, so a feature treats both alike.
 MISSING_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
+ISO_DATE = r"\d{4}-\d\d-\d\d"
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0+")
 _TRUTH = {"true": "1", "false": "0"}
 
@@ -42,7 +43,7 @@ def parse_numbers(keys: Sequence[str]) -> np.ndarray:
     text = pd.Series(keys, dtype=object)
     numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=np.float64, copy=True)
     dates = text[np.isnan(numbers)]
-    dates = dates[dates.str.match(r"\d{4}-\d\d-\d\d")]
+    dates = dates[dates.str.match(ISO_DATE)]
     if len(dates):
         numbers[dates.index] = _seconds(pd.to_datetime(dates, errors="coerce", format="ISO8601", utc=True))
     return numbers

@@ -153,6 +153,15 @@ def test_dates_that_are_not_iso_are_named_as_such(spelling):
     assert kind_of(pd.Series(pd.date_range("2026-01-01", periods=30).strftime(spelling))) == "local date"
 
 
+def test_day_counts_do_not_pass_for_the_dates_that_a_model_learnt():
+    dates = pd.DataFrame({"day": ["2026-01-01", "2026-02-01", None]})
+    encoder = fit_table(dates, ["day"])
+    np.testing.assert_array_equal(encoder.encode(dates.astype("datetime64[s]")), encoder.encode(dates))
+    assert encoder.encode(pd.DataFrame({"day": [np.nan]})).tolist() == [[0, 1]]
+    with pytest.raises(ValueError, match="day counts"):
+        encoder.encode(pd.DataFrame({"day": [46023]}))
+
+
 def test_predicted_classes_called_na_are_not_gaps():
     table = pd.DataFrame({"y": ["NA", "1", "None"], "old": ["NA", "1", "1"], "new": ["NA", "None", "NA"]})
     pd.testing.assert_frame_equal(load(table, "y").table, table)

@@ -175,6 +175,7 @@ def test_a_study_touches_no_registry(store):
         ({"data": TABLE.assign(left=[None, *TABLE.left[1:]])}, "missing in 1 rows"),
         ({"data": TABLE.assign(left=TABLE.left.map({"yes": "A", "no": "B"}))}, "share no class"),
         ({"data": TABLE.assign(a="text")}, "should hold numbers"),
+        ({"data": TABLE.assign(b=TABLE.b.map("{:.3f}".format).str.replace(".", ","))}, "pass --decimal"),
         ({"method": "distilation"}, "Did you mean 'distillation'"),
         ({"student": "resnet20"}, "needs images"),
         ({"student": "nowhere:net"}, "cannot be imported"),
