@@ -18,10 +18,10 @@ dependencies:
       - matplotlib>=3.9
       - numpy>=2
       - openpyxl>=3.1
-      - pandas>=2.2
+      - pandas>=2.2.2
       - pillow>=10
       - psutil>=6
-      - pyarrow>=17
+      - pyarrow>=23
       - pydantic>=2.9
       - pyyaml>=6
       - rich>=13
@@ -31,5 +31,5 @@ dependencies:
       - threadpoolctl>=3.5
       - typer>=0.16
       - lightgbm>=4.5
-      - xgboost>=3.1
+      - xgboost>=3.1.3
       - optuna>=4
