@@ -68,8 +68,11 @@ class Selector:
         return (1.0,) * len(self.classes) if threshold is None else (max(threshold, 1e-9), max(1 - threshold, 1e-9))
 
     def score_all(self, candidates: Sequence[Trained], workshop: Workshop) -> list[Scored]:
-        beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
-        grade = replace(self.count, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
+        grade = self.count
+        # An expert that is the baseline alone would credit the baseline's own flips, and no other student's.
+        if sum(map(len, workshop.experts)) > 1:
+            beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
+            grade = replace(grade, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
         return [grade(trained, workshop.answers(trained.node).labels) for trained in candidates]
 
     def _target(self, scored: Sequence[Scored], pool: Sequence[Scored]) -> float:
