@@ -26,13 +26,13 @@ def helpers(task: Task, student: Student, class_weights: np.ndarray | None) -> I
     """Models of a table whose errors differ from the student's: each kind's name, material and number."""
     for helper in (Mlp(), BoostedTrees()) if task.is_table else ():
         is_new_kind = helper.name != student.name
-        if not is_new_kind and task.times is None:
+        if not is_new_kind and task.training.times is None:
             continue
         material = replace(task, champion=None).material(helper, class_weights)
         if is_new_kind:
             yield helper.name, material, _OF_A_KIND
-        if task.times is not None:
-            recency = 2 ** (rankdata(task.times) / len(task.times) / _HALF_LIFE)
+        if task.training.times is not None:
+            recency = 2 ** (rankdata(task.training.times) / len(task.training.times) / _HALF_LIFE)
             recent = replace(material, weights=material.weights * recency / recency.mean())
             yield f"recent {helper.name}", recent, _RECENT_OF_A_KIND
 

@@ -68,12 +68,13 @@ class Shared:
     config: Config
 
     def part(self, rows: np.ndarray) -> Part:
-        weights = self.rows.weights
+        weights, times = self.rows.weights, self.rows.times
         return Part(
             take(self.rows.features, rows),
             self.rows.labels[rows],
             None,
             weights[rows] if isinstance(weights, np.ndarray) else weights,
+            None if times is None else times[rows],
         )
 
     def check(self) -> None:
@@ -88,7 +89,6 @@ class Replicate:
     selection: np.ndarray
     test: np.ndarray
     seed: int
-    times: np.ndarray | None
     size = 1
 
     def run(self, place: Place) -> pd.DataFrame:
@@ -101,10 +101,17 @@ class Replicate:
             replace(part, champion=first.ask(champion, part.features))
             for part in (shared.part(self.training), first.selection)
         )
-        task = Task(classes, shared.names, training, selection, self.seed + 1000, champion, times=self.times)
+        task = Task(classes, shared.names, training, selection, self.seed + 1000, champion)
         assert selection.champion is not None
         selector = Selector(
-            classes, selection.labels, selection.champion, Weighting(), None, Policy(), config.gain_share
+            classes,
+            selection.labels,
+            selection.champion,
+            Weighting(),
+            None,
+            Policy(),
+            config.gain_share,
+            times=selection.times,
         )
         search = Search(task, student, shared.spaces, config, selector)
         candidates = search.run(Here(config, place.for_part(0.2, 1)))

@@ -3,6 +3,9 @@
 A gain over the champion is often no larger than its standard error, so the best count is mostly luck.
 The expert's calibrated probabilities say what each flip is worth on average, with far less noise and
 some bias. The estimate leans on them, but never strays far from what the labels show.
+
+Rows that drift break the expert's calibration, and a gain in one period can be a loss in the next. So in
+time order the count stands, less its standard error across periods.
 """
 
 from dataclasses import dataclass
@@ -42,7 +45,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class Grader:
-    """`champion` holds its labels. Without `beliefs`, probabilities of the true class, figures are as counted."""
+    """`champion` holds its labels. `beliefs` are probabilities of the true class, and `periods` number the rows'.
+
+    With neither, figures are as counted.
+    """
 
     goal: Objective
     classes: tuple[Any, ...]
@@ -51,6 +57,7 @@ class Grader:
     champion: np.ndarray
     shares: np.ndarray
     beliefs: np.ndarray | None = None
+    periods: np.ndarray | None = None
 
     def measure(self, answers: np.ndarray) -> tuple[float, np.ndarray]:
         score, influence, _ = self.goal.measure(self.labels, answers, self.shares, self.classes, self.positive)
@@ -65,7 +72,10 @@ class Grader:
         flips = np.flatnonzero(answers != self.champion)
         shares, old = self.shares[flips], self.champion[flips]
         gain, bad = objective - before, float(shares @ (old == self.labels[flips]))
-        risk, error = bad, float(np.linalg.norm(self.shares * (influence - old_influence - gain)))
+        scatter = self.shares * (influence - old_influence - gain)
+        risk, error = bad, float(np.linalg.norm(scatter))
+        if self.periods is not None:
+            gain -= float(np.linalg.norm(np.bincount(self.periods, scatter)))
         if self.beliefs is not None:
             expected = self._believed(self._confusion + self._tally(flips, answers) - self._tally(flips, self.champion))
             pull = (1 - _TRUST_IN_LABELS) * (expected - self._believed(self._confusion) - gain)

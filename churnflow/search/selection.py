@@ -22,6 +22,7 @@ _HEADROOM_ERRORS = 0.5
 _CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
 # Accuracy that comes nearly free is taken: eight points of it are worth one of bad churn.
 _GAIN_PER_BAD_FLIP = 8
+_PERIODS = 8
 
 
 def _price(item: Scored) -> tuple[float, int]:
@@ -46,6 +47,7 @@ class Selector:
     policy: Policy
     gain_share: float
     max_bad_churn: float | None = None
+    times: np.ndarray | None = None
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -69,8 +71,11 @@ class Selector:
 
     def score_all(self, candidates: Sequence[Trained], workshop: Workshop) -> list[Scored]:
         grade = self.count
+        if self.times is not None:
+            edges = np.quantile(self.times, np.arange(1, _PERIODS) / _PERIODS)
+            grade = replace(grade, periods=np.searchsorted(edges, self.times))
         # An expert that is the baseline alone would credit the baseline's own flips, and no other student's.
-        if sum(map(len, workshop.experts)) > 1:
+        elif sum(map(len, workshop.experts)) > 1:
             beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
             grade = replace(grade, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
         return [grade(trained, workshop.answers(trained.node).labels) for trained in candidates]

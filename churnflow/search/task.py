@@ -22,18 +22,18 @@ from churnflow.students import Student
 
 @dataclass(frozen=True)
 class Part:
-    """Some rows. `weights` are the user's weights for training, not those for judging."""
+    """Some rows. `weights` are the user's weights for training, not those for judging. `times` go with --time."""
 
     features: Features
     labels: np.ndarray
     champion: Answers | None = None
     weights: np.ndarray | float = 1.0
-    expert: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def rows(self, classes: int) -> Rows:
         if self.champion is None:
             return Rows(self.labels, np.full((len(self.labels), classes), 1 / classes, dtype=np.float32))
-        return Rows(self.labels, self.champion.soft.astype(np.float32, copy=False), self.champion.labels, self.expert)
+        return Rows(self.labels, self.champion.soft.astype(np.float32, copy=False), self.champion.labels)
 
     def extend(self, other: "Part") -> "Part":
         assert self.champion is not None
@@ -51,10 +51,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Task:
-    """`names` are the feature columns, and empty for arrays. A first champion's task has no `champion`.
-
-    `times` are the training rows', where rows are split by time.
-    """
+    """`names` are the feature columns, and empty for arrays. A first champion's task has no `champion`."""
 
     classes: tuple[Any, ...]
     names: tuple[str, ...]
@@ -64,7 +61,6 @@ class Task:
     champion: Node | None = None
     threshold: float | None = None
     unlabelled: Features | None = None
-    times: np.ndarray | None = None
 
     @cached_property
     def is_table(self) -> bool:

@@ -10,7 +10,7 @@ from scipy import special
 from churnflow.comparison import Comparison
 from churnflow.console import note
 from churnflow.data.dataset import Dataset, Source, classes_of, load
-from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split, times
+from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
@@ -89,6 +89,7 @@ class Prepared:
             policy,
             config.gain_share,
             max_bad_churn,
+            task.selection.times,
         )
 
 
@@ -129,7 +130,9 @@ def prepare(loaded: Loaded, given: Sources, options: Options, config: Config, se
             f"The champion answers {classes[1]!r} from a probability of {threshold:.4g}, and so does every student."
         )
     answers = answers.over(classes)
-    training, selection = (rows.part(data, part, labels, config, answers) for part in (parts.training, parts.selection))
+    training, selection = (
+        rows.part(data, part, labels, config, answers, options.time) for part in (parts.training, parts.selection)
+    )
     unlabelled = None if given.unlabelled is None else _unlabelled(given.unlabelled, data, names, options)
     generation = card.generation + 1 if card else 1
     task = Task(
@@ -141,7 +144,6 @@ def prepare(loaded: Loaded, given: Sources, options: Options, config: Config, se
         champion.node(classes),
         threshold,
         unlabelled,
-        times(data, options.time)[parts.training] if options.time else None,
     )
     for line in (f"Split {recipe}: {parts}.", *notes):
         note(line)

@@ -10,6 +10,7 @@ from churnflow.comparison.weighting import weigh
 from churnflow.console import note
 from churnflow.data.columns import kind_of
 from churnflow.data.dataset import Dataset
+from churnflow.data.splitting import times
 from churnflow.errors import InputError, listing
 from churnflow.runtime.answers import Answers
 from churnflow.runtime.values import take
@@ -60,9 +61,22 @@ def require_two_classes(data: Dataset, labels: np.ndarray) -> None:
         raise InputError(f"The target {data.target!r} has only one class in the training rows. A classifier needs two.")
 
 
-def part(data: Dataset, rows: np.ndarray, labels: np.ndarray, config: Config, champion: Answers | None = None) -> Part:
+def part(
+    data: Dataset,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    config: Config,
+    champion: Answers | None = None,
+    time: str | None = None,
+) -> Part:
     weights: np.ndarray | float = 1.0
     if config.training_weights and len(rows):
         given = weigh(len(rows), data.column(config.training_weights).iloc[rows], None, None, None).weights
         weights = 1.0 if given is None else given / given.mean()
-    return Part(take(data.features, rows), labels[rows], champion and champion.take(rows), weights)
+    return Part(
+        take(data.features, rows),
+        labels[rows],
+        champion and champion.take(rows),
+        weights,
+        times(data, time)[rows] if time else None,
+    )

@@ -10,7 +10,6 @@ from churnflow.console import note, progress
 from churnflow.data.dataset import Dataset, Source, classes_of
 from churnflow.data.fingerprints import mix
 from churnflow.data.lineage import Identity
-from churnflow.data.splitting import times
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.evaluator.options import Options
 from churnflow.search.cluster import ray_session
@@ -43,11 +42,11 @@ def study(
     classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
-    whole = rows.part(table, np.arange(len(table)), labels, settings)
+    whole = rows.part(table, np.arange(len(table)), labels, settings, time=stated.time)
     learner = choose(rows.student_settings(settings, student), whole.features, names, len(classes))
     shared = Shared(whole, classes, names, learner, methods, settings)
     # In order of a hash, copies of a row and rows of a group fall on the same side.
-    keys = times(table, stated.time) if stated.time else Identity(names, stated.group or stated.id).hashes(table)
+    keys = Identity(names, stated.group or stated.id).hashes(table) if whole.times is None else whole.times
     jobs = [_replicate(table, keys, settings, rows.seed_for(seed, number)) for number in range(settings.study.splits)]
     shared.check()
 
@@ -73,10 +72,9 @@ def _replicate(data: Dataset, keys: np.ndarray, config: Config, seed: int) -> Re
             f"The study asks for {training:,} training rows ({champion:,} of them the champion's), {selection:,} "
             f"selection rows and {test:,} test rows, which {data.name} with its {len(data):,} rows cannot give."
         )
-    hashed = keys.dtype == np.uint64
-    keys = mix(keys + np.uint64(seed)) if hashed else keys
+    keys = mix(keys + np.uint64(seed)) if keys.dtype == np.uint64 else keys
     parts = np.split(np.argsort(keys, kind="stable"), np.cumsum([training, selection, test]))
-    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed, None if hashed else keys[parts[0]])
+    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed)
 
 
 def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,6 +35,17 @@ def test_the_baseline_is_not_its_own_referee():
     scored = selector.score_all(workshop.students, workshop)
     assert [item.gain for item in scored] == pytest.approx([0.05, 0.09])
     assert selector.choose(scored, workshop).winner is scored[1]
+
+
+def test_in_time_order_a_steady_gain_beats_a_larger_one_that_turns_into_a_loss():
+    # The champion is wrong on every fourth row. The baseline fixes the early ones and breaks late rows.
+    wrong = np.arange(0, 1000, 4)
+    swinging, steady = [*wrong[125:], *range(901, 1000, 2)], wrong[wrong % 20 > 0]
+    selector, workshop = setting(wrong, swinging, steady)
+    for times, picked in ((None, 0), (np.arange(1000), 1)):
+        timed = replace(selector, times=times)
+        scored = timed.score_all(workshop.students, workshop)
+        assert timed.choose(scored, workshop).winner is scored[picked]
 
 
 @pytest.mark.parametrize(
