@@ -108,7 +108,8 @@ def parts():
     served = mlflow.pyfunc.load_model("models:/m@challenger").get_raw_model()
     node, form = restore(served.archive)
     ours = seconds(lambda: save_served(node, Interface(form, None), Path(next(NAMES))))
-    usual = seconds(lambda: mlflow.pyfunc.save_model(next(NAMES), python_model=lambda rows: served.predict(rows)), 1)
+    wrapped = {"python_model": lambda rows: served.predict(rows), "input_example": table(2).drop(columns="y")}
+    usual = seconds(lambda: mlflow.pyfunc.save_model(next(NAMES), **wrapped), 1)
     row("Saving a guard", ours, usual, "`pyfunc.save_model`")
 
 

@@ -6,7 +6,6 @@ import re
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,19 +81,20 @@ def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
 def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
     import duckdb
 
-    options: dict[str, Any] = {"sep": dialect.separator} if dialect.separator else {}
+    options = {
+        "header": True,
+        "comment": "",
+        "quote": '"',
+        "decimal_separator": dialect.decimal,
+        "sample_size": -1,
+        "auto_type_candidates": ["BIGINT", "DOUBLE", "VARCHAR"],
+        **({"delim": dialect.separator} if dialect.separator else {}),
+    }
+    # As a query, since `duckdb.read_csv` goes through the file three times to settle its types.
+    query = f"FROM read_csv($path, {', '.join(f'{name} = ${name}' for name in options)})"
     try:
         with duckdb.connect() as database:
-            table = database.read_csv(
-                glob.escape(str(path)),
-                header=True,
-                comment="",
-                quotechar='"',
-                decimal=dialect.decimal,
-                sample_size=-1,
-                auto_type_candidates=["BIGINT", "DOUBLE", "VARCHAR"],
-                **options,
-            ).df()
+            table = database.execute(query, options | {"path": glob.escape(str(path))}).df()
     except duckdb.Error as error:
         raise ValueError(_RAGGED if "sniffing" in str(error) else " ".join(str(error).splitlines()[:3])) from error
     _refuse_repeats(table, path)
