@@ -11,6 +11,7 @@ import tempfile
 
 import mlflow
 import numpy as np
+import pandas as pd
 import torch
 from ray import tune
 from torch import nn
@@ -68,7 +69,7 @@ def register(model):
 
 def main(job, file, epochs, per_gpu="1"):
     arrays = np.load(file)
-    x, y = arrays["x"], arrays["y"].astype(np.int64)
+    x, y = arrays["x"], np.unique(arrays["y"], return_inverse=True)[1]
     ends = [int(0.7 * len(y)), int(0.85 * len(y))]
     training, selection, gate = zip(np.split(x, ends), np.split(y, ends), strict=True)
     if job == "champion":
@@ -85,7 +86,8 @@ def main(job, file, epochs, per_gpu="1"):
             tune_config=tune.TuneConfig(reuse_actors=True),
             run_config=tune.RunConfig(storage_path=folder, verbose=0),
         ).fit()
-        table = results.get_dataframe().set_index("config/share")[["accuracy", "bad_churn"]]
+        table = pd.DataFrame(found.metrics | found.config for found in results)
+        table = table.set_index("share")[["accuracy", "bad_churn"]]
         for share, row in table.iterrows():
             with mlflow.start_run(nested=True):
                 mlflow.log_param("share", share)

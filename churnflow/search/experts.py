@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from churnflow.data.columns import fit_table
 from churnflow.data.perturbing import perturb
@@ -32,7 +32,7 @@ def helpers(task: Task, student: Student, class_weights: np.ndarray | None) -> I
         if is_new_kind:
             yield helper.name, material, _OF_A_KIND
         if task.training.times is not None:
-            recency = 2 ** (rankdata(task.training.times) / len(task.training.times) / _HALF_LIFE)
+            recency = 2 ** (pd.Series(task.training.times).rank(pct=True).to_numpy() / _HALF_LIFE)
             recent = replace(material, weights=material.weights * recency / recency.mean())
             yield f"recent {helper.name}", recent, _RECENT_OF_A_KIND
 
