@@ -53,7 +53,7 @@ def kind_of(column: pd.Series) -> Kind:
 
 
 def refuse_comma_numbers(values: pd.Series) -> None:
-    if not pd.api.types.is_string_dtype(values.dropna().head(100)):
+    if values.dtype.kind in "biufM" or not pd.api.types.is_string_dtype(values.dropna().head(100)):
         return
     text = values.dropna().drop_duplicates().astype(str)
     commas = text[text.str.fullmatch(_COMMA_NUMBER)]

@@ -40,6 +40,11 @@ class Rows:
     def one_hot(self) -> np.ndarray:
         return one_hot(self.labels, self.teacher.shape[1])
 
+    @property
+    def best_guess(self) -> np.ndarray:
+        """The expert's probabilities, or the labels where there is no expert."""
+        return self.one_hot if self.expert is None else self.expert
+
     @cached_property
     def champion(self) -> np.ndarray:
         return self.teacher.argmax(axis=1) if self.served is None else self.served

@@ -18,6 +18,5 @@ class DistilledGuard(Method):
     bonus: NonNegativeFloat = 0.0
 
     def lesson(self, rows: Rows) -> Lesson:
-        expert = rows.one_hot if rows.expert is None else rows.expert
-        logits = (1 - self.champion_share) * log(expert) + self.champion_share * log(rows.teacher)
+        logits = (1 - self.champion_share) * log(rows.best_guess) + self.champion_share * log(rows.teacher)
         return Lesson(softmax(logits + self.bonus * one_hot(rows.champion, logits.shape[1])))

@@ -16,7 +16,7 @@ class Merge(Method):
     champion_shares: tuple[Fraction, ...] = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75)
 
     def lesson(self, rows: Rows) -> Lesson:
-        return Lesson(rows.one_hot if rows.expert is None else rows.expert)
+        return Lesson(rows.best_guess)
 
     def combine(self, workshop: Workshop) -> Iterable[Trained]:
         for student in workshop.students:

@@ -16,6 +16,11 @@ def booster_of(model: Any) -> Any:
     return None
 
 
+def rounds_used(booster: Any) -> int:
+    """An XGBoost booster that stopped early keeps rounds past its best one."""
+    return int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1
+
+
 def raw_model(pyfunc: Any) -> Any:
     try:
         return pyfunc.get_raw_model()

@@ -47,7 +47,7 @@ def for_study(spaces: Sequence[Space], config: Config) -> list[Space]:
 
 
 def _tuned(search: Search, candidates: Sequence[Trained]) -> list[Trained]:
-    """What each method's settings give once one is chosen on the selection rows, as `retrain` would choose."""
+    """What each method's settings give once one is chosen on the selection rows."""
     workshop = search.workshop()
     baseline, *others = search.selector.score_all(candidates, workshop)
     picks = []

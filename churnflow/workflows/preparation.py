@@ -10,7 +10,7 @@ from scipy import special
 from churnflow.comparison import Comparison
 from churnflow.console import note
 from churnflow.data.dataset import Dataset, Source, classes_of, load
-from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split
+from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split, times
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
@@ -130,8 +130,9 @@ def prepare(loaded: Loaded, given: Sources, options: Options, config: Config, se
             f"The champion answers {classes[1]!r} from a probability of {threshold:.4g}, and so does every student."
         )
     answers = answers.over(classes)
+    moments = times(data, options.time) if options.time else None
     training, selection = (
-        rows.part(data, part, labels, config, answers, options.time) for part in (parts.training, parts.selection)
+        rows.part(data, part, labels, config, answers, moments) for part in (parts.training, parts.selection)
     )
     unlabelled = None if given.unlabelled is None else _unlabelled(given.unlabelled, data, names, options)
     generation = card.generation + 1 if card else 1

@@ -10,7 +10,6 @@ from churnflow.comparison.weighting import weigh
 from churnflow.console import note
 from churnflow.data.columns import kind_of
 from churnflow.data.dataset import Dataset
-from churnflow.data.splitting import times
 from churnflow.errors import InputError, listing
 from churnflow.runtime.answers import Answers
 from churnflow.runtime.values import take
@@ -67,7 +66,7 @@ def part(
     labels: np.ndarray,
     config: Config,
     champion: Answers | None = None,
-    time: str | None = None,
+    times: np.ndarray | None = None,
 ) -> Part:
     weights: np.ndarray | float = 1.0
     if config.training_weights and len(rows):
@@ -78,5 +77,5 @@ def part(
         labels[rows],
         champion and champion.take(rows),
         weights,
-        times(data, time)[rows] if time else None,
+        None if times is None else times[rows],
     )

@@ -10,6 +10,7 @@ from churnflow.console import note, progress
 from churnflow.data.dataset import Dataset, Source, classes_of
 from churnflow.data.fingerprints import mix
 from churnflow.data.lineage import Identity
+from churnflow.data.splitting import times
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.evaluator.options import Options
 from churnflow.search.cluster import ray_session
@@ -42,11 +43,12 @@ def study(
     classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
-    whole = rows.part(table, np.arange(len(table)), labels, settings, time=stated.time)
+    moments = times(table, stated.time) if stated.time else None
+    whole = rows.part(table, np.arange(len(table)), labels, settings, times=moments)
     learner = choose(rows.student_settings(settings, student), whole.features, names, len(classes))
     shared = Shared(whole, classes, names, learner, methods, settings)
     # In order of a hash, copies of a row and rows of a group fall on the same side.
-    keys = Identity(names, stated.group or stated.id).hashes(table) if whole.times is None else whole.times
+    keys = Identity(names, stated.group or stated.id).hashes(table) if moments is None else moments
     jobs = [_replicate(table, keys, settings, rows.seed_for(seed, number)) for number in range(settings.study.splits)]
     shared.check()
 

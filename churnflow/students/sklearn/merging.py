@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
+from churnflow.models.libraries import booster_of, library_of, rounds_used
+
 _OUTPUTS = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
 _SAME_IN_BOTH = re.compile(r"^(?:objective|feature_names|average_output)\b.*$", re.MULTILINE)
 
 
 def merge_into(estimator: Any, champion: Any, share: float) -> bool:
     """Add the `champion` booster's trees to a trained estimator. False where their margins cannot be added."""
-    if hasattr(estimator, "get_booster"):
-        return _xgboost(estimator.get_booster(), champion, share)
+    if library_of(estimator) == "xgboost":
+        return _xgboost(booster_of(estimator), champion, share)
     from lightgbm import Booster
 
-    text = _lightgbm(champion.model_to_string(), estimator.booster_.model_to_string(), share)
+    text = _lightgbm(champion.model_to_string(), booster_of(estimator).model_to_string(), share)
     if text:
         # The public `booster_` is read-only.
         estimator._Booster = Booster(model_str=text)
@@ -40,7 +42,7 @@ def _scaled(tree: str, factor: float) -> str:
 
 
 def _xgboost(booster: Any, champion: Any, share: float) -> bool:
-    rounds = int(champion.attr("best_iteration") or champion.num_boosted_rounds() - 1) + 1
+    rounds = rounds_used(champion)
     saved = [json.loads(part.save_raw("json")) for part in (champion[:rounds], booster)]
     learners = [part["learner"] for part in saved]
     kinds = {(part["gradient_booster"]["name"], part["objective"]["name"].partition(":")[0]) for part in learners}

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from churnflow.models.libraries import booster_of, library_of
+from churnflow.models.libraries import booster_of, library_of, rounds_used
 from churnflow.models.model import Model
 from churnflow.students.sklearn.own_recipe import EstimatorRecipe
 from churnflow.students.sklearn.recipes import last_step
@@ -78,7 +78,7 @@ def _xgboost(model: Any) -> tuple[Any, str]:
 
     booster = booster_of(model)
     learner = json.loads(booster.save_raw("json"))["learner"]
-    params = {"n_estimators": int(booster.attr("best_iteration") or booster.num_boosted_rounds() - 1) + 1}
+    params = {"n_estimators": rounds_used(booster)}
     if hasattr(model, "get_params") and model.n_estimators is not None:
         given = model.get_params() | {"early_stopping_rounds": None}
         return XGBClassifier(**given | params), learner["objective"]["name"]
