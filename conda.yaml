@@ -8,7 +8,7 @@ dependencies:
   - pip
   - pip:
       - mlflow>=3.19,<4
-      - ray[tune]>=2.61,<3
+      - ray[tune]>=2.61,<2.62
       - torch>=2.14
       - torchvision>=0.29
       - cloudpickle>=3

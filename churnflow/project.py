@@ -12,11 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from churnflow.cli.commands import COMMANDS, VERDICT_CODES, app
+from churnflow.cli.commands import VERDICT_CODES, app
 from churnflow.cli.options import OPTIONS, REQUIRED
+from churnflow.commands import COMMANDS
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_LISTS = "method", "slice"
+_LISTS = "method", "slice", "accept"
 
 
 def _parameters(command: str) -> list[str]:

@@ -1,14 +1,15 @@
 """Writing to the MLflow tracking store. Only the driver does."""
 
+import hashlib
 import json
 import math
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,20 +19,34 @@ import requests
 import sqlalchemy.exc
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from churnflow.errors import ChurnflowError
+from churnflow.errors import ChurnflowError, InputError
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
+_EXPERIMENTS_AT_ONCE = 100
 STORE_ERRORS = MlflowException, requests.RequestException, sqlalchemy.exc.SQLAlchemyError
 
 
-def connect() -> MlflowClient:
-    """A client for MLflow's configured stores."""
+def database_file() -> Path | None:
+    """The tracking store's file, if it is SQLite."""
     uri = mlflow.get_tracking_uri()
-    database = Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
+    return Path(uri.removeprefix("sqlite:///")) if uri.startswith("sqlite:///") else None
+
+
+def connect(*, to_write: bool = True) -> MlflowClient:
+    """A client for MLflow's configured stores."""
+    database = database_file()
     if database is None or not database.parent.is_dir():
+        return MlflowClient()
+    if not os.access(database.parent, os.W_OK):
+        # MLflow would try again and again for minutes.
+        if to_write or not database.exists():
+            raise InputError(
+                f"MLflow's store is {database}, whose folder cannot be written to. Run this in another folder, "
+                "or set MLFLOW_TRACKING_URI."
+            )
         return MlflowClient()
     # Processes that create a SQLite store at the same moment corrupt its schema.
     with FileLock(database.with_name(f".{database.name}.lock")):
@@ -40,7 +55,7 @@ def connect() -> MlflowClient:
 
 @contextmanager
 def store_errors() -> Iterator[None]:
-    """Turn a failing store into one clear error."""
+    """Turn a failing store, or a file that cannot be written, into one clear error."""
     try:
         yield
     except STORE_ERRORS as error:
@@ -48,6 +63,33 @@ def store_errors() -> Iterator[None]:
         raise ChurnflowError(
             f"MLflow's store failed, so the job stopped. It is safe to run again. {problem}"
         ) from error
+    except OSError as error:
+        raise ChurnflowError(
+            f"A file could not be used, so the job stopped. It is safe to run again. {error}"
+        ) from error
+
+
+def tag_for(text: str) -> str:
+    """A value that stands for any text in a tag, and is safe in a search."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def search_everywhere(client: MlflowClient, query: str, *, deleted: bool = False) -> list[Any]:
+    """The runs of every experiment that match, newest first."""
+    view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
+    experiments = [found.experiment_id for found in _pages(partial(client.search_experiments, view))]
+    runs = (
+        run
+        for start in range(0, len(experiments), _EXPERIMENTS_AT_ONCE)
+        for run in _pages(partial(client.search_runs, experiments[start : start + _EXPERIMENTS_AT_ONCE], query, view))
+    )
+    return sorted(runs, key=lambda run: -run.info.start_time)
+
+
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
 def json_ready(value: Any) -> Any:

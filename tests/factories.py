@@ -21,3 +21,35 @@ def pipeline():
     from sklearn.preprocessing import StandardScaler
 
     return make_pipeline(StandardScaler(), LogisticRegression())
+
+
+def _with(behaviour, shape, classes):
+    from torch import nn
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers, self.steps = plain(shape, classes), 0
+
+        def forward(self, x):
+            return self.layers(behaviour(self, x) if self.training else x)
+
+    return Network()
+
+
+def with_a_coin(shape, classes):
+    import random
+
+    return _with(lambda module, x: 0 * x if random.random() < 0.01 else x, shape, classes)
+
+
+def with_a_counter(shape, classes):
+    def warm_up(module, x):
+        module.steps += 1
+        return x * min(1, 0.5 + module.steps / 100)
+
+    return _with(warm_up, shape, classes)
+
+
+def with_a_value_read_back(shape, classes):
+    return _with(lambda module, x: x if x.abs().max().item() < 100 else 0 * x, shape, classes)

@@ -50,6 +50,14 @@ def numbers(rows, seed=0, classes=2):
     return pd.DataFrame(x, columns=["p", "q", "r"]).assign(y=np.digitize(score, np.linspace(-1, 1, classes + 1)[1:-1]))
 
 
+def discrete(rows, seed=0, values=5):
+    """Five columns of a few values each, so that most new rows equal an old one."""
+    random = np.random.default_rng(seed)
+    x = random.integers(values, size=(rows, 5))
+    score = (x[:, 0] - x[:, 1]) * (x[:, 2] - values / 2) + x[:, 3] - x[:, 4] + random.logistic(size=rows)
+    return pd.DataFrame(x, columns=list("abcde")).assign(y=1 * (score > 0))
+
+
 def reviews(rows, seed=0):
     random = np.random.default_rng(seed)
     liked = random.random(rows) < 0.5

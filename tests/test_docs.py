@@ -8,8 +8,8 @@ import pytest
 from nbclient import NotebookClient
 
 from churnflow import Config, Policy
-from churnflow.cli.commands import COMMANDS
 from churnflow.cli.options import OPTIONS
+from churnflow.commands import COMMANDS
 from churnflow.comparison.metrics import METRICS
 from churnflow.search.space import spaces
 from tests.helpers import ROOT

@@ -1,4 +1,4 @@
-"""Each command's options, and the way from them to a workflow and an exit code."""
+"""The way from a command's options to a workflow and an exit code."""
 
 import atexit
 import gc
@@ -13,45 +13,9 @@ from typing import Any
 import typer
 
 from churnflow.cli.options import with_options
+from churnflow.commands import COMMANDS
 from churnflow.errors import ChurnflowError, InputError
 
-_FILE = "encoding decimal separator image_size json"
-_KEYS = "id group time"
-_WEIGHTS = "weight_column strata_column shares slice"
-_MODELS = "positive classes output champion_threshold"
-_BOTH = f"{_MODELS} candidate_classes candidate_output candidate_threshold"
-_REPORT = "no_rows report summary"
-
-# Name: (what it does, its options).
-COMMANDS = {
-    "demo": ("Train, retrain and promote on bundled data.", "json"),
-    "train": ("Make a first champion.", f"model data target student config seed alias {_KEYS} {_FILE}"),
-    "retrain": (
-        "Train students against the champion, register the best as challenger, and judge it.",
-        "model data target holdout holdout_since unlabelled student method config policy max_bad_churn single_model "
-        f"pyfunc_only seed ray_address resume promote strict alias {_KEYS} {_WEIGHTS} {_MODELS} {_REPORT} {_FILE}",
-    ),
-    "compare": (
-        "Compare two models, or their stored predictions.",
-        "data target champion champion_column candidate candidate_column baseline baseline_column "
-        f"{_KEYS} {_WEIGHTS} {_BOTH} {_REPORT} {_FILE}",
-    ),
-    "promote": (
-        "Judge a registered version, and make it champion if it passes.",
-        f"model data target candidate policy dry_run first force pyfunc_only alias {_KEYS} {_WEIGHTS} "
-        f"{_BOTH} {_REPORT} {_FILE}",
-    ),
-    "rollback": ("Go back to the champion before this one.", "model to reason alias json"),
-    "history": ("Show who was champion when, and why.", "model alias json"),
-    "sample": (
-        "Draw the rows of a production log that are worth labelling.",
-        f"data design size out target champion champion_column candidate candidate_column seed id {_BOTH} {_FILE}",
-    ),
-    "study": (
-        "Compare methods over repeated splits.",
-        f"data target student method config seed ray_address {_KEYS} {_FILE}",
-    ),
-}
 VERDICT_CODES = {"reject": 3, "inconclusive": 4}
 
 app = typer.Typer(

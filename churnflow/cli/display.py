@@ -39,7 +39,9 @@ def display(result: Result, file: IO[str]) -> None:
     console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 120)
     blocks: list[Any] = []
     if result.comparison is not None:
-        blocks += [headline(result.comparison), weighting_warning(result.comparison), _models(result)]
+        positive = result.comparison.positive
+        shown = "" if positive is None else f"\nPositive class: {_plain(positive)}"
+        blocks += [headline(result.comparison) + shown, weighting_warning(result.comparison), _models(result)]
         blocks.append(_table(["", "Value", "95% interval"], key_figures(result.comparison.metrics)))
     if "serving" in result.details:
         blocks.append(_serving(result.details["serving"]))

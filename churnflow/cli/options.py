@@ -81,6 +81,8 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
     "weight_column": (_text("COL", "Each row's weight in production."), None),
     "strata_column": (_text("COL", "Each row's stratum. Goes with --shares."), None),
     "shares": (_text("YAML", "Each stratum's share of production."), None),
+    "accept": (_many("COL", "A column to take as it is, though it looks broken or its labels look stray."), None),
+    "unseen": (_flag("--unseen", "Your word that rows which only resemble a model's old ones are new."), False),
     "slice": (_many("COL", "A column to break the results down by."), None),
     "positive": (
         _text("CLASS", "The positive class. With two classes, by default the later in sorted order."),
@@ -98,7 +100,7 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
     "candidate_output": (_text("KIND", "The candidate's output, where it differs from --output."), None),
     "champion_threshold": (_threshold("champion"), None),
     "candidate_threshold": (_threshold("candidate"), None),
-    "no_rows": (_flag("--no-rows", "Log no row data, such as the table of flipped rows."), False),
+    "no_rows": (_flag("--no-rows", "Log no row data, and keep rare values out of models and slices."), False),
     "report": (_text("FILE", "Also write the HTML report here."), None),
     "summary": (_text("FILE", "Also write the Markdown summary here."), None),
     "encoding": (_text("NAME", "The text file's encoding, if not UTF-8."), None),

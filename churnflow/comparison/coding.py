@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from churnflow.comparison import strays
 from churnflow.errors import InputError, listing
 from churnflow.limits import MAX_CLASSES
 from churnflow.runtime.answers import Answers, decide
@@ -86,6 +87,8 @@ def _from_scores(
             f"The {role}'s scores are for {width} classes, but the classes seen are {listing(classes)}. "
             "Name the classes, in the order of the scores, with `classes`."
         )
+    if threshold is not None and width != 2:
+        raise InputError(f"A threshold needs two classes, but the {role}'s scores are for {width}.")
     first_is_positive = positive is not None and key_of(positive) == key_of(classes[0])
     if width == 2 and first_is_positive:
         classes, scores = classes[::-1], scores if scores.ndim == 1 else scores[:, ::-1]
@@ -101,6 +104,7 @@ def code(
     classes: Sequence[Any] | None,
     positive: Any,
     thresholds: Mapping[str, float | None],
+    check_labels: bool = True,
 ) -> Coded:
     truth = None if labels is None else factorize(labels, "labels")
     scores = {role: _scores(values, truth) for role, values in predictions.items()}
@@ -109,13 +113,17 @@ def code(
         for role, values in predictions.items()
         if scores[role] is None
     }
+    if check_labels:
+        _check_strays(truth, answers, predictions, classes)
     seen = [value for part in ([truth] if truth else []) + list(answers.values()) for value in part.classes]
     for role, values in scores.items():
         if values is not None:
             answers[role] = _from_scores(values, role, classes or _sorted(seen), positive, thresholds.get(role))
-        elif thresholds.get(role) is not None and not isinstance(predictions[role], Answers):
+        elif role != "baseline" and thresholds.get(role) is not None and not isinstance(predictions[role], Answers):
             raise InputError(f"A threshold needs scores, but the {role}'s predictions are labels.")
     _check_alike(truth, answers)
+    if check_labels and truth:
+        strays.check_coding(truth, answers)
     every = _sorted([*seen, *(value for part in answers.values() for value in part.classes), *(classes or ())])
     if len(every) > MAX_CLASSES:
         raise InputError(f"There are {len(every):,} different labels; the limit is {MAX_CLASSES:,} classes.")
@@ -126,6 +134,17 @@ def code(
     chosen = int(positions([positive], every)[0]) if positive is not None else 1 if len(every) == 2 else None
     aligned = {role: answers[role].over(every) for role in predictions}
     return Coded(every, truth.over(every).labels if truth else None, aligned, chosen)
+
+
+def _check_strays(
+    truth: Answers | None, answers: dict[str, Answers], given: Mapping[str, Any], classes: Sequence[Any] | None
+) -> None:
+    # A model's own classes are beyond doubt, and those of a column of predictions are not.
+    of_models = [value for values in given.values() if isinstance(values, Answers) for value in values.classes]
+    known = [*of_models, *(classes or ())]
+    if (reference := truth or answers.get("champion")) is not None:
+        strays.check_labels(reference, known)
+        strays.check_predictions(reference, {role: own for role, own in answers.items() if own is not reference}, known)
 
 
 def _check_alike(truth: Answers | None, answers: dict[str, Answers]) -> None:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from churnflow.comparison.coding import code
+from churnflow.comparison import strays
+from churnflow.comparison.coding import Coded, code
 from churnflow.comparison.comparison import Comparison
-from churnflow.comparison.weighting import weigh
+from churnflow.comparison.weighting import Weighting, weigh
 from churnflow.errors import InputError
+from churnflow.runtime.answers import Answers
 
 
 def compare(
@@ -26,6 +29,7 @@ def compare(
     positive: Any = None,
     champion_threshold: float | None = None,
     candidate_threshold: float | None = None,
+    check_labels: bool = True,
 ) -> Comparison:
     """Compare two models' predictions on the same rows.
 
@@ -39,8 +43,11 @@ def compare(
         classes: The classes in the order of the probabilities. By default the labels, sorted.
         positive: The positive class. With two classes, by default the later in sorted order.
         champion_threshold, candidate_threshold: The score from which a model says positive; 0.5 by default.
+            The baseline stands in for the champion, so it gets the champion's.
+        check_labels: Refuse what looks like a slip: a gap such as NA among the classes, one class in two letter
+            cases, or labels that are numbered otherwise than the predictions.
     """
-    thresholds = {"champion": champion_threshold, "candidate": candidate_threshold, "baseline": None}
+    thresholds = {"champion": champion_threshold, "candidate": candidate_threshold, "baseline": champion_threshold}
     for role, threshold in thresholds.items():
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"The {role}'s threshold must be from 0 to 1, got {threshold}.")
@@ -51,8 +58,22 @@ def compare(
         classes=None if classes is None else list(classes),
         positive=positive,
         thresholds=thresholds,
+        check_labels=check_labels,
     )
     weighting = weigh(len(coded.answers["champion"].labels), sample_weight, strata, shares, groups)
+    if positive is None and len(coded.classes) == 2:
+        _check_scores(coded, predictions, weighting, named=classes is not None)
     if slices is not None and not isinstance(slices, Mapping | pd.DataFrame):
         slices = {getattr(slices, "name", None) or "slice": slices}
     return Comparison(coded, weighting, None if slices is None else dict(slices.items()))
+
+
+def _check_scores(coded: Coded, predictions: Mapping[str, Any], weighting: Weighting, *, named: bool) -> None:
+    """Nobody has said which class a column of scores is of, so the first such column must bear the default out."""
+    for role, values in predictions.items():
+        scores = coded.answers[role].probabilities
+        if scores is None or isinstance(values, Answers) or (named and np.shape(values)[1:] == (2,)):
+            continue
+        actual = coded.answers["champion"].labels if coded.labels is None else coded.labels
+        strays.check_direction(scores[:, 1], actual == 1, weighting.weights, coded.names)
+        return

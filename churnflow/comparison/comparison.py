@@ -42,7 +42,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         shown = [name for name in ("churn", "bad_churn", "accuracy_change", "churn_ratio") if name in self.metrics]
-        return f"Comparison({', '.join(f'{name}={self.metrics[name]:.4f}' for name in shown)})"
+        parts = [f"{name}={self.metrics[name]:.4f}" for name in shown]
+        parts += [] if self.positive is None else [f"positive={self.positive!r}"]
+        return f"Comparison({', '.join(parts)})"
 
     @property
     def labelled(self) -> bool:

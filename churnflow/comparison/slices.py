@@ -7,9 +7,13 @@ import pandas as pd
 
 from churnflow.errors import InputError
 from churnflow.limits import MAX_SLICE_VALUES
-from churnflow.runtime.values import key_of
+from churnflow.runtime.values import is_nested, key_of
 
 _NUMBER_SLICES = 5
+
+
+def is_cut_up(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufM" and column.nunique() > 6 * _NUMBER_SLICES
 
 
 def code_slice(name: str, values: Any, rows: int) -> tuple[np.ndarray, list[str]]:
@@ -17,9 +21,12 @@ def code_slice(name: str, values: Any, rows: int) -> tuple[np.ndarray, list[str]
     column = pd.Series(values)
     if len(column) != rows:
         raise InputError(f"There are {rows:,} rows, but {len(column):,} values of the slice {name!r}.")
-    codes, found = pd.factorize(column, sort=column.dtype.kind in "iuf")
-    if column.dtype.kind in "iufM" and len(found) > 6 * _NUMBER_SLICES:
+    if is_nested(column):
+        raise InputError(f"The slice {name!r} holds lists or records. A slice needs one value per row.")
+    if is_cut_up(column):
         codes, found = pd.factorize(pd.qcut(column, _NUMBER_SLICES, duplicates="drop"), sort=True)
+    else:
+        codes, found = pd.factorize(column, sort=column.dtype.kind in "iuf")
     if len(found) > MAX_SLICE_VALUES:
         raise InputError(f"The slice {name!r} has {len(found):,} values; the limit is {MAX_SLICE_VALUES:,}.")
     shown = [str(value) if isinstance(value, bool) else key_of(value) for value in found.tolist()]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from churnflow.errors import InputError
 from churnflow.runtime.encoders import CategoryColumn, NumberColumn, TableEncoder, TextEncoder, words
-from churnflow.runtime.values import ISO_DATE, Features, as_keys, as_numbers, parse_numbers, select
+from churnflow.runtime.values import ISO_DATE, Features, as_keys, as_numbers, folded, is_nested, parse_numbers, select
 
 MAX_CATEGORIES = 100
 _SAMPLE_ROWS = 50_000
@@ -23,17 +23,21 @@ _LOCAL_DATE = (
     r"( [\d: APM]+)?"
 )
 
-Kind = Literal["number", "category", "text", "id", "local date"]
+Kind = Literal["number", "category", "text", "id", "local date", "nested", "blank"]
 
 
 def kind_of(column: pd.Series) -> Kind:
+    if column.isna().all():
+        return "blank"
     if column.dtype.kind in "biufM":
         counts_rows = column.dtype.kind in "iu" and _ID_NAME.fullmatch(str(column.name)) and column.is_unique
         return "id" if counts_rows else "number"
-    if len(column) and isinstance(column.iloc[0], np.ndarray | list | dict):
-        raise InputError(f"Column {column.name!r} holds lists or records. Give each value a column of its own.")
+    if is_nested(column):
+        return "nested"
     codes, keys = as_keys(column)
     values = pd.Series([key for key in keys if key], dtype=object)
+    if not len(values):
+        return "blank"
     numeric = ~np.isnan(parse_numbers(values.tolist()))
     if numeric.all() and not values.str.fullmatch(r"0\d+").any():
         return "number"
@@ -53,7 +57,7 @@ def kind_of(column: pd.Series) -> Kind:
 
 
 def refuse_comma_numbers(values: pd.Series) -> None:
-    if values.dtype.kind in "biufM" or not pd.api.types.is_string_dtype(values.dropna().head(100)):
+    if values.dtype.kind in "biufM" or pd.api.types.infer_dtype(values) != "string":
         return
     text = values.dropna().drop_duplicates().astype(str)
     commas = text[text.str.fullmatch(_COMMA_NUMBER)]
@@ -71,35 +75,47 @@ def input_names(features: Features, names: Sequence[str]) -> tuple[str, ...]:
 def fit_table(
     features: Features, names: Sequence[str], *, squash: bool = True, previous: TableEncoder | None = None
 ) -> TableEncoder:
-    """Number columns keep the scale of a `previous` encoder, so that its network's weights still fit."""
+    """Number columns keep the scale of a `previous` encoder, so that its network's weights still fit.
+
+    A column that is blank here is left out: nothing says what it holds, or what its values would mean.
+    """
     names = input_names(features, names)
     earlier = {column.name: column for column in previous.columns} if previous else {}
     columns: list[NumberColumn | CategoryColumn] = []
     for name, column in zip(names, select(features, names), strict=True):
-        known = earlier.get(name)
+        known = earlier.get(name) if column.notna().any() else None
         kind = kind_of(column) if known is None else "number" if isinstance(known, NumberColumn) else "category"
         if kind == "number":
             fitted = _fit_numbers(name, column, squash, known if isinstance(known, NumberColumn) else None)
-            columns.append(replace(fitted, dates=_holds_dates(column)))
+            columns += [replace(fitted, dates=holds_dates(column))] if fitted else []
         elif kind == "category":
-            codes, keys = as_keys(column)
-            counts = pd.Series(np.bincount(codes % len(keys), minlength=len(keys))).groupby(keys).sum()
-            common = counts[counts > 1].nlargest(MAX_CATEGORIES).index
-            kept = known.categories if isinstance(known, CategoryColumn) else ()
-            columns.append(CategoryColumn(name, tuple(dict.fromkeys([*kept, *common]))[: 2 * MAX_CATEGORIES]))
+            columns.append(_fit_categories(name, column, known.categories if isinstance(known, CategoryColumn) else ()))
     encoder = TableEncoder(names, tuple(columns))
     if not encoder.outputs:
         raise InputError("No column holds numbers or categories that a table student could learn from.")
     return encoder
 
 
-def _holds_dates(column: pd.Series) -> bool:
+def count_keys(column: pd.Series) -> pd.Series:
+    """The number of rows of each key, whatever its letter case. Gaps have the key ""."""
+    codes, keys = as_keys(column)
+    return pd.Series(np.bincount(codes % len(keys), minlength=len(keys))).groupby(list(map(folded, keys))).sum()
+
+
+def _fit_categories(name: str, column: pd.Series, kept: Sequence[str]) -> CategoryColumn:
+    counts, spellings = count_keys(column), {folded(key): key for key in (*as_keys(column)[1], *kept)}
+    common = dict.fromkeys([*map(folded, kept), *counts[counts > 1].nlargest(MAX_CATEGORIES).index])
+    return CategoryColumn(name, tuple(spellings[key] for key in common)[: 2 * MAX_CATEGORIES], ignores_case=True)
+
+
+def holds_dates(column: pd.Series) -> bool:
     if column.dtype.kind in "biufM":
         return column.dtype.kind == "M"
     return any(re.match(ISO_DATE, key) for key in as_keys(column.dropna().head(100))[1])
 
 
-def _fit_numbers(name: str, column: pd.Series, squash: bool, known: NumberColumn | None) -> NumberColumn:
+def _fit_numbers(name: str, column: pd.Series, squash: bool, known: NumberColumn | None) -> NumberColumn | None:
+    """None for a column with one value and no gaps. Weights on it would stay random, and any other value meet them."""
     try:
         numbers = as_numbers(column)
     except ValueError as error:
@@ -109,7 +125,7 @@ def _fit_numbers(name: str, column: pd.Series, squash: bool, known: NumberColumn
         return NumberColumn(name, known.center, known.scale, squash, missing or known.flag_missing)
     finite = numbers[np.isfinite(numbers)]
     if not len(finite) or finite.min() == finite.max():
-        return NumberColumn(name, float(finite[0]) if len(finite) else 0.0, 1.0, squash, missing)
+        return NumberColumn(name, float(finite[0]), 1.0, squash, missing) if len(finite) and missing else None
     if not squash:
         return NumberColumn(name, float(finite.mean()), float(finite.std()), squash, missing)
     low, median, high = np.quantile(finite[:: 1 + len(finite) // _SAMPLE_ROWS], [0.25, 0.5, 0.75])

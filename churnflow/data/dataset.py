@@ -1,7 +1,9 @@
 """Rows, and what their columns are for."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -11,24 +13,32 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from churnflow.data.cells import typed
 from churnflow.data.fingerprints import hash_columns, hash_features
-from churnflow.data.reading import ARRAY_TARGET, Dialect, from_arrays, read
+from churnflow.data.reading import ARRAY_TARGET, Contents, Dialect, from_arrays, read
 from churnflow.errors import InputError, listing, unknown
 from churnflow.limits import MAX_CLASSES, MAX_COLUMNS
-from churnflow.runtime.values import Features, as_keys, find_column, key_of
+from churnflow.runtime.values import Features, find_column, is_nested, key_of
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | np.ndarray | tuple[Any, Any]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`reserved` columns describe rows, as ids and weights do, and are no features."""
+    """Attributes:
+    table: The cells as churnflow reads them, numbers as numbers. Its index counts the rows of `sources`.
+    reserved: Columns that describe rows, as ids and weights do, and are no features.
+    sources: The cells as each file has them, from which a model can be given what it learnt.
+    untyped: Some source does not say what its cells are, as a CSV file does not.
+    """
 
     table: pd.DataFrame
     array: np.ndarray | None = None
     target: str | None = None
     reserved: tuple[str, ...] = ()
     name: str = "the data"
+    sources: tuple[pd.DataFrame, ...] = ()
+    untyped: bool = False
 
     def __len__(self) -> int:
         return len(self.table)
@@ -42,6 +52,12 @@ class Dataset:
 
     def column(self, name: str) -> pd.Series:
         return self.table[self.label_of(name)]
+
+    def cells(self, name: str) -> pd.Series:
+        """A column as its file has it."""
+        label = self.label_of(name)
+        parts = [source.reindex(columns=[label])[label] for source in self.sources]
+        return pd.concat(parts, ignore_index=True).iloc[self.table.index]
 
     def has(self, names: Iterable[str]) -> bool:
         return all(find_column(self.table, name) is not None for name in names)
@@ -87,43 +103,53 @@ class Dataset:
         array = None if self.array is None else self.array[rows]
         return replace(self, table=self.table.iloc[rows], array=array)
 
+    def each_table(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "Dataset":
+        """With one change made to the table and to its sources."""
+        return replace(self, table=change(self.table), sources=tuple(map(change, self.sources)))
+
     def extend(self, other: "Dataset") -> "Dataset":
-        """These rows and then the other's, whose columns may be spelt differently."""
+        """These rows and then the other's, whose columns and target may be spelt differently."""
         shapes = [None if part.array is None else part.array.shape[1:] for part in (self, other)]
         if shapes[0] != shapes[1]:
             raise InputError(f"{self.name} and {other.name} do not hold the same kind and shape of rows.")
-        spelt = other.table.rename(columns=lambda name: find_column(self.table, name) or name)
-        table = pd.concat([self.table, spelt], ignore_index=True)
+        names = {name: find_column(self.table, name) or name for name in other.table} | {other.target: self.target}
+        other = other.each_table(lambda table: table.rename(columns=names))
+        table = pd.concat([self.table, other.table.set_axis(other.table.index + sum(map(len, self.sources)))])
         array = None if self.array is None else np.concatenate([self.array, np.asarray(other.array)])
-        return replace(self, table=table, array=array)
+        sources, untyped = (*self.sources, *other.sources), self.untyped or other.untyped
+        return replace(self, table=table, array=array, sources=sources, untyped=untyped)
 
 
 def load(source: Source, target: Any = None, dialect: Dialect | None = None) -> Dataset:
     """From a file, an image folder, a DataFrame, `(x, y)`, or features with the labels as `target`."""
-    name = "the data"
+    name, dialect = "the data", dialect or Dialect()
     if isinstance(source, tuple):
         source, target = source
     if isinstance(source, str | PathLike):
-        name = Path(source).name
-        table, array = read(Path(source).expanduser(), dialect or Dialect())
+        name, contents = Path(source).name, read(Path(source).expanduser(), dialect)
     elif isinstance(source, pd.DataFrame):
-        table, array = source.reset_index(drop=True), None
+        contents = Contents(source.reset_index(drop=True))
     else:
-        table, array = from_arrays(np.asarray(source))
-    table = table.rename(columns=lambda label: str(label).strip())
+        contents = from_arrays(np.asarray(source))
+    cells, array = contents.table.rename(columns=lambda label: str(label).strip()), contents.array
     if not isinstance(target, str | None):
-        labels, _ = from_arrays(np.empty((len(table), 0)), y=np.asarray(target))
-        target = "label" if array is None and ARRAY_TARGET in table else ARRAY_TARGET
-        table = table.assign(**{target: labels[ARRAY_TARGET]})
-    if array is not None and ARRAY_TARGET in table and find_column(table, target) is None:
+        labels = from_arrays(np.empty((len(cells), 0)), y=np.asarray(target)).table[ARRAY_TARGET]
+        target = ARRAY_TARGET if array is not None else _free_name(cells)
+        cells = cells.assign(**{target: labels})
+    if array is not None and ARRAY_TARGET in cells and find_column(cells, target) is None:
         target = ARRAY_TARGET
-    _check_shape(table, name)
-    data = Dataset(table, array, name=name)
+    _check_shape(cells, name)
+    data = Dataset(cells, array, name=name, sources=(cells,), untyped=contents.untyped)
     target = None if target is None else data.label_of(target)
-    data = data if target is None else _labelled(data, target)
-    classes = set() if target is None else set(pd.unique(data.labels).tolist())
-    text = [label for label in table if label != target and table[label].dtype.kind == "O"]
-    return replace(data, table=table.assign(**{label: _numbers_with_gaps(table[label], classes) for label in text}))
+    data = replace(data, table=_typed_table(data, target, dialect.decimal))
+    return data if target is None else _labelled(data, target)
+
+
+def _free_name(table: pd.DataFrame) -> str:
+    """For labels that come without a name, one that no feature has."""
+    taken = {label.casefold() for label in table}
+    names = itertools.chain([ARRAY_TARGET, "label"], (f"label_{number}" for number in itertools.count(2)))
+    return next(name for name in names if name not in taken)
 
 
 def _check_shape(table: pd.DataFrame, name: str) -> None:
@@ -136,23 +162,43 @@ def _check_shape(table: pd.DataFrame, name: str) -> None:
         raise InputError(f"In {name}, more than one column is called {listing(repeated)}.")
 
 
-def _numbers_with_gaps(column: pd.Series, classes: set[Any]) -> pd.Series:
-    """Blanks and `NA` make a reader take a number column for text. A column of predicted classes is text."""
-    if not pd.api.types.is_string_dtype(column.dropna().head(100)) or column.dtype == "category":
-        return column
-    first = pd.Series(as_keys(column.head(100))[1])
-    if pd.to_numeric(first[first != ""], errors="coerce").hasnans:
-        return column
-    codes, keys = as_keys(column)
-    text = pd.Series(keys)
-    numbers = pd.to_numeric(text, errors="coerce")
-    has_gaps = (text[:-1] == "").any() and numbers.notna().any() and not set(column.unique()) <= classes
-    if has_gaps and (numbers.notna() | (text == "")).all() and not text.str.match(r"0\d").any():
-        return pd.Series(numbers.to_numpy(dtype=np.float64)[codes], index=column.index)
-    return column
+def _typed_table(data: Dataset, target: str | None, decimal: str) -> pd.DataFrame:
+    columns, classes = dict(data.table.items()), set[Any]()
+    if target is not None and _is_text(columns[target]):
+        labels = _typed_labels(columns[target], decimal) if data.untyped else columns[target]
+        columns[target], classes = labels, set(labels.unique()) if _is_text(labels) else set()
+
+    def read_column(column: pd.Series) -> pd.Series:
+        # A column of predicted classes is read as the labels are.
+        if column[:100].isin(classes).all() and column.isin(classes).all():
+            return column
+        numbers = typed(column, decimal)
+        # A file that has types is taken at its word, unless blanks or NA made text of a column of numbers.
+        return numbers if data.untyped or numbers.count() < column.count() else column
+
+    text = {label: column for label, column in columns.items() if label != target and _is_text(column)}
+    with ThreadPoolExecutor() as threads:
+        columns |= zip(text, threads.map(read_column, text.values()), strict=True)
+    return pd.DataFrame(columns, index=data.table.index, copy=False)
+
+
+def _is_text(column: pd.Series) -> bool:
+    return column.dtype.kind == "O" and pd.api.types.infer_dtype(column) in ("string", "empty")
+
+
+def _typed_labels(column: pd.Series, decimal: str) -> pd.Series:
+    """Codes such as 250.10 stay text, since a number would spell them another way."""
+    numbers, first = typed(column, decimal, gaps=False), ~column.duplicated()
+    if first.sum() > MAX_CLASSES:
+        return numbers
+    spellings = zip(column[first], numbers[first], strict=True)
+    respelt = any(key_of(str(cell).replace(decimal, ".")) != key_of(number) for cell, number in spellings)
+    return column if respelt else numbers
 
 
 def _labelled(data: Dataset, target: str) -> Dataset:
+    if is_nested(data.table[target]):
+        raise InputError(f"The target {target!r} holds lists or records. churnflow takes one label per row.")
     codes, values = pd.factorize(data.table[target])
     measured = _measured(values, np.bincount(codes[codes >= 0]))
     if measured or len(values) > MAX_CLASSES or len(values) > max(50, 0.8 * len(data)):

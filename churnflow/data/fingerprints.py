@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from churnflow.runtime.values import Features, as_keys, as_numbers, parse_numbers, select
+from churnflow.runtime.values import Features, as_keys, as_numbers, is_nested, parse_numbers, select
 
 # Copies of one row stay together up to this many. Further ones count as rows of their own.
 COPIES_KEPT_TOGETHER = 32
@@ -24,7 +24,7 @@ def mix(values: np.ndarray) -> np.ndarray:
     return values ^ (values >> np.uint64(31))
 
 
-def _number_bits(numbers: np.ndarray) -> np.ndarray:
+def number_bits(numbers: np.ndarray) -> np.ndarray:
     # Single precision, since a float32 column comes back from text as a slightly different float64.
     with np.errstate(over="ignore"):
         single = numbers.astype(np.float32) + np.float32(0)
@@ -33,16 +33,23 @@ def _number_bits(numbers: np.ndarray) -> np.ndarray:
 
 def _column_bits(column: pd.Series, exact: bool) -> np.ndarray:
     if column.dtype.kind in "biufM" and not exact:
-        return _number_bits(as_numbers(column))
-    if len(column) and isinstance(column.iloc[0], np.ndarray | list | dict):
-        return _digests([np.asarray(value).astype(str) for value in column])
+        return number_bits(as_numbers(column))
+    if is_nested(column):
+        return _digests([_as_text(value) for value in column])
     codes, keys = as_keys(column)
     text = np.array(keys, dtype=object)
     hashed = pd.util.hash_array(text, categorize=False)
     if exact:
         return hashed[codes]
     numbers = parse_numbers(keys)
-    return np.where(np.isnan(numbers) & (text != ""), hashed, _number_bits(numbers))[codes]
+    return np.where(np.isnan(numbers) & (text != ""), hashed, number_bits(numbers))[codes]
+
+
+def _as_text(cell: object) -> np.ndarray:
+    try:
+        return np.asarray(cell).astype(str)
+    except ValueError:  # Lists of unequal lengths, or bytes that are no text.
+        return np.array(repr(cell))
 
 
 def _digests(rows: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:

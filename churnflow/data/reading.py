@@ -1,4 +1,4 @@
-"""Files in, a table out, with an array beside it for images and `.npz` files."""
+"""Files in, a table of their cells out, with an array beside it for images and `.npz` files."""
 
 import glob
 import io
@@ -6,6 +6,7 @@ import re
 import tempfile
 import zipfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from churnflow.errors import InputError, listing
 from churnflow.settings import Settings
 
 ARRAY_TARGET = "y"
-_TRUTH = "True", "TRUE", "true", "False", "FALSE", "false"
 _RAGGED = "its rows do not all have the same number of fields. Look for a cut-off line, a footer or a stray quote."
 _HEADER_CHARACTERS = 2_000_000
 _IMAGE_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
@@ -29,7 +29,15 @@ class Dialect(Settings):
     image_size: int | None = None
 
 
-def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]:
+class Contents(NamedTuple):
+    """`untyped` is set for a file that does not say what its cells are, so that all of them are text."""
+
+    table: pd.DataFrame
+    array: np.ndarray | None = None
+    untyped: bool = False
+
+
+def read(path: Path, dialect: Dialect) -> Contents:
     if not path.exists():
         raise InputError(f"There is no file {str(path)!r}.")
     if path.is_file() and not path.stat().st_size:
@@ -37,8 +45,7 @@ def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]
     endings = {ending.lower() for ending in path.suffixes[-2:]}
     try:
         if endings & {".parquet", ".pq"}:
-            table = pd.read_parquet(path)
-            return table.reset_index(drop=not any(table.index.names)), None
+            return Contents(_read_parquet(path))
         if path.is_dir():
             return _read_images(path, dialect.image_size)
         if ".npz" in endings:
@@ -46,10 +53,13 @@ def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]
         if endings & {".jsonl", ".ndjson", ".json"}:
             exact = {"dtype": False, "precise_float": True}
             encoding = "utf-8-sig" if dialect.encoding == "utf-8" else dialect.encoding
-            return pd.read_json(path, lines=True, encoding=encoding, **exact), None
+            return Contents(pd.read_json(path, lines=True, encoding=encoding, **exact))
         if ".xlsx" in endings:
-            return _below_title(pd.read_excel(path, header=None, dtype=object, na_filter=False)), None
-        return _read_delimited(path, dialect), None
+            cells = pd.read_excel(path, header=None, dtype=object, na_filter=False)
+            # A workbook's numbers have no decimal mark of their own.
+            cells = cells.map(lambda cell: str(cell).replace(".", dialect.decimal) if type(cell) is float else cell)
+            return Contents(_below_title(cells), untyped=True)
+        return Contents(_read_delimited(path, dialect), untyped=True)
     except InputError:
         raise
     except UnicodeError as error:
@@ -58,6 +68,16 @@ def read(path: Path, dialect: Dialect) -> tuple[pd.DataFrame, np.ndarray | None]
         ) from error
     except (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path.name}: {str(error).splitlines()[0]}") from error
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    table = pd.read_parquet(path)
+    table = table.reset_index(drop=not any(table.index.names))
+    # pandas makes floats of integers with gaps, which rounds long ids.
+    rounded = [name for name, column in table.items() if column.dtype == float and column.abs().max() >= 2**53]
+    if rounded:
+        table = table.assign(**pd.read_parquet(path, columns=rounded, dtype_backend="pyarrow").reset_index(drop=True))
+    return table
 
 
 def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -74,7 +94,7 @@ def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
     # DuckDB names a blank header cell after its position.
     blank = [re.fullmatch(f"column0*{position}", name) for position, name in enumerate(table)]
     if len(blank) > 1 and all(blank[1:]):
-        return _below_title(table.astype(object).fillna(""), dialect)
+        return _below_title(table.astype(object).fillna(""))
     return table
 
 
@@ -85,26 +105,23 @@ def _parse(path: Path, dialect: Dialect) -> pd.DataFrame:
         "header": True,
         "comment": "",
         "quote": '"',
-        "decimal_separator": dialect.decimal,
         "sample_size": -1,
-        "auto_type_candidates": ["BIGINT", "DOUBLE", "VARCHAR"],
+        "all_varchar": True,
         **({"delim": dialect.separator} if dialect.separator else {}),
     }
-    # As a query, since `duckdb.read_csv` goes through the file three times to settle its types.
+    # As a query, since `duckdb.read_csv` goes through the file three times.
     query = f"FROM read_csv($path, {', '.join(f'{name} = ${name}' for name in options)})"
     try:
         with duckdb.connect() as database:
-            table = database.execute(query, options | {"path": glob.escape(str(path))}).df()
+            table = database.sql(query, params=options | {"path": glob.escape(str(path))}).to_arrow_table()
     except duckdb.Error as error:
         raise ValueError(_RAGGED if "sniffing" in str(error) else " ".join(str(error).splitlines()[:3])) from error
+    table = table.to_pandas()
     _refuse_repeats(table, path)
-    table = table.dropna(how="all").reset_index(drop=True)
-    # DuckDB's own boolean type would also take in yes and no.
-    for name, column in table.select_dtypes(exclude="number").items():
-        if column[:100].isin(_TRUTH).all() and column.isin(_TRUTH).all():
-            table[name] = column.isin(_TRUTH[:3])
-    nullable = table.select_dtypes("Int64")
-    return table.astype({name: "float64" if nullable[name].hasnans else "int64" for name in nullable})
+    # A separator at the end of each line makes a last column with no name and no cells.
+    while len(table.columns) > 1 and re.fullmatch(r"column\d+", table.columns[-1]) and table.iloc[:, -1].isna().all():
+        table = table.iloc[:, :-1]
+    return table.dropna(how="all").reset_index(drop=True)
 
 
 def _refuse_repeats(table: pd.DataFrame, path: Path) -> None:
@@ -118,32 +135,32 @@ def _refuse_repeats(table: pd.DataFrame, path: Path) -> None:
             raise ValueError(f"more than one column is called {listing(repeated)}.")
 
 
-def _below_title(cells: pd.DataFrame, dialect: Dialect | None = None) -> pd.DataFrame:
+def _below_title(cells: pd.DataFrame) -> pd.DataFrame:
     """The table in a sheet of cells. A spreadsheet pads its title, which then has one filled cell."""
     filled = (cells != "").sum(axis=1).to_numpy()
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "rows.csv")
         cells.iloc[(filled > 1).argmax() :].to_csv(plain, sep="\t", header=False, index=False)
-        return _parse(plain, Dialect(separator="\t", decimal=dialect.decimal if dialect else "."))
+        return _parse(plain, Dialect(separator="\t"))
 
 
-def _read_arrays(path: Path) -> tuple[pd.DataFrame, np.ndarray | None]:
+def _read_arrays(path: Path) -> Contents:
     with np.load(path, allow_pickle=False) as arrays:
         if "x" not in arrays:
             raise InputError(f"{path.name} must hold arrays named 'x' and 'y', but has {arrays.files}.")
         return from_arrays(**arrays)
 
 
-def from_arrays(x: np.ndarray, **columns: np.ndarray) -> tuple[pd.DataFrame, np.ndarray | None]:
+def from_arrays(x: np.ndarray, **columns: np.ndarray) -> Contents:
     for name, column in columns.items():
         if name == ARRAY_TARGET and (len(column) != len(x) or np.size(column) != len(x)):
             raise InputError(f"There are {len(x):,} rows of x, but y has the shape {np.shape(column)}.")
     fitting = {name: np.ravel(column) for name, column in columns.items() if np.size(column) == len(x)}
     table = pd.DataFrame(fitting, index=range(len(x)))
-    return (table.assign(x=x), None) if x.ndim == 1 else (table, x)
+    return Contents(table.assign(x=x)) if x.ndim == 1 else Contents(table, x)
 
 
-def _read_images(folder: Path, size: int | None) -> tuple[pd.DataFrame, np.ndarray]:
+def _read_images(folder: Path, size: int | None) -> Contents:
     """One subfolder per class."""
     from PIL import Image, ImageOps
 
@@ -160,4 +177,4 @@ def _read_images(folder: Path, size: int | None) -> tuple[pd.DataFrame, np.ndarr
         if images[-1].shape != images[0].shape:
             raise InputError(f"{name} and {names[0]} differ in size. Give one for all with --image-size.")
     table = pd.DataFrame({ARRAY_TARGET: [name.parts[0] for name in names], "file": list(map(str, names))})
-    return table, np.stack(images)
+    return Contents(table, np.stack(images))

@@ -1,5 +1,6 @@
 """Drawing the rows of a production log that are worth labelling, and the file that carries them."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
+from churnflow.runtime.values import key_of
 
 FORMAT = 1
 # The format's number is part of a column's name, where a spreadsheet cannot lose it.
@@ -63,14 +65,24 @@ def write(table: pd.DataFrame, path: Path) -> None:
         if ".parquet" in endings:
             table.to_parquet(path, index=False)
         elif ".jsonl" in endings:
-            table.to_json(path, orient="records", lines=True, double_precision=15, date_format="iso")
+            # pandas' own writer rounds floats.
+            records = table.astype(object).where(table.notna(), None).to_dict("records")
+            with pd.io.common.get_handle(path, "w", encoding="utf-8", compression="infer") as file:
+                file.handle.writelines(json.dumps(record, default=_for_json) + "\n" for record in records)
         elif endings & {".csv", ".tsv"}:
-            safe = table.map(_inert).rename(columns=_inert)
+            safe = table.astype(object).apply(lambda column: pd.Series(map(_inert, column), column.index, object))
+            safe = safe.rename(columns=_inert)
             safe.to_csv(path, sep="\t" if ".tsv" in endings else ",", index=False)
         else:
             raise InputError(f"The output file must end in .parquet, .csv, .tsv or .jsonl, got {path.name!r}.")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error}") from error
+
+
+def _for_json(cell: object) -> object:
+    if isinstance(cell, np.ndarray | np.generic):
+        return cell.tolist()
+    return cell.isoformat() if hasattr(cell, "isoformat") else key_of(cell)
 
 
 def _inert(cell: object) -> object:

@@ -1,21 +1,27 @@
 """Training, selection and gate rows, such that nobody is judged on rows they have seen."""
 
+import re
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import PositiveFloat, model_validator
 
 from churnflow.console import note
 from churnflow.data.dataset import Dataset
-from churnflow.data.fingerprints import mix
-from churnflow.data.lineage import Identity, Lineage, Seen, is_in
+from churnflow.data.fingerprints import hash_columns, hash_features, mix, spread_copies
+from churnflow.data.lineage import Lineage
+from churnflow.data.recognition import GATE, SELECTION, TRAINING, KnownRows
 from churnflow.errors import InputError
-from churnflow.runtime.values import as_numbers, parse_numbers
+from churnflow.runtime.values import as_keys, as_numbers, key_of, parse_numbers
 from churnflow.settings import Settings
 
-PARTS = TRAINING, SELECTION, GATE = range(3)
 _NAMES = "training", "selection", "gate"
+_MONTH, _YEAR = "(?:0?[1-9]|1[0-2])", r"(?:19|20)\d\d"
+# As in 03.2024, 032024 and 31032024. Read as a number, 03.2020 loses its last zero.
+_YEAR_LAST = rf"{_MONTH}\.(?:19|20)\d\d?|(?:{_MONTH}|[0-3]?\d[0-3]\d){_YEAR}"
+_UNEVEN_MONTH = rf"{_YEAR}\.{_MONTH}"
 
 
 class Shares(Settings):
@@ -46,27 +52,45 @@ class SplitRecipe(Settings):
         return self
 
     @property
-    def identity(self) -> Identity:
+    def key(self) -> str | None:
         # In time order one group's rows fall on both sides on purpose, so the group identifies nothing.
-        if self.time:
-            return Identity((*self.features, self.time) if self.features else (), self.id)
-        return Identity(self.features, self.group or self.id)
+        return self.id if self.time else self.group or self.id
+
+    def hashes(self, data: Dataset) -> np.ndarray:
+        """What decides each row's part, where time does not."""
+        if self.key:
+            return hash_columns([data.column(self.key)], len(data), exact=True)
+        for name in self.features:
+            data.label_of(name)
+        return spread_copies(hash_features(data.features, self.features), data.labels)
+
+    def remember(self, data: Dataset, parts: np.ndarray) -> KnownRows:
+        grouped = self.key is not None and self.key == self.group
+        return KnownRows.of(data, parts, self.features, self.key, grouped, self.time)
 
     def __str__(self) -> str:
         if self.time:
             return f"in order of {self.time!r}"
-        return f"by a hash of {self.identity.key!r}" if self.identity.key else "by a hash of the features"
+        return f"by a hash of {self.key!r}" if self.key else "by a hash of the features"
 
 
 @dataclass(frozen=True)
 class Split:
-    """Row positions of each part. `left_out` counts rows that the champion had seen."""
+    """Attributes:
+    training, selection, gate: Row positions.
+    new: The positions of the rows that were not in the champion's table.
+    left_out: How many rows do not judge, because the champion has seen them.
+    lineage: Of these rows.
+    inherited: Of the champion's other rows, for a model that builds on it.
+    """
 
     training: np.ndarray
     selection: np.ndarray
     gate: np.ndarray
+    new: np.ndarray
     left_out: int
     lineage: Lineage
+    inherited: Lineage
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -77,35 +101,49 @@ class Split:
 
 
 def split(
-    data: Dataset, recipe: SplitRecipe, champion: Lineage | None = None, holdout: np.ndarray | None = None
+    data: Dataset,
+    recipe: SplitRecipe,
+    champion: Lineage | None = None,
+    holdout: np.ndarray | None = None,
+    *,
+    unseen: bool = False,
 ) -> Split:
-    """With the `holdout` mask, only those rows judge, and they do not train."""
-    identity = recipe.identity
-    if identity.key and (blank := data.column(identity.key).isna()).any():
-        raise InputError(f"Column {identity.key!r} identifies rows, but is missing in {blank.sum():,} of them.")
-    hashes = identity.hashes(data)
+    """With the `holdout` mask, only those rows judge, and they do not train.
+
+    `unseen` is the user's word that rows which only resemble old ones are new.
+    """
+    if recipe.key and (blank := data.column(recipe.key).isna()).any():
+        raise InputError(f"Column {recipe.key!r} identifies rows, but is missing in {blank.sum():,} of them.")
     if holdout is not None:
-        parts = _around_holdout(data, recipe, hashes, holdout)
+        parts = _around_holdout(data, recipe, holdout, unseen)
     elif recipe.time:
         parts = _unskewed(_by_time(times(data, recipe.time), recipe.shares.fractions), recipe)
     else:
-        parts = _unskewed(_by_hash(hashes, recipe.shares), recipe)
-    known = {identity: hashes}
-    trained, selected = (champion or Lineage()).find(data, known)
-    seen = (trained & (parts > TRAINING)) | (selected & (parts == GATE))
-    parts[seen] = np.where(trained[seen], TRAINING, SELECTION)
-    rows = [np.flatnonzero(parts == part) for part in PARTS]
+        parts = _unskewed(_by_hash(recipe.hashes(data), recipe.shares), recipe)
+    match, inherited = (champion or Lineage()).find(data, exact_only=unseen)
+    if match.doubt and holdout is None:
+        raise InputError(
+            f"The champion has seen some of the rows of {data.name}, but which cannot be told, since {match.doubt}. "
+            "Name rows that it never saw with --holdout FILE. If it has seen none of these, pass --unseen."
+        )
+    seen = match.parts < parts
+    parts = np.minimum(parts, match.parts)
+    rows = [np.flatnonzero(parts == part) for part in (TRAINING, SELECTION, GATE)]
     for name, members in zip(_NAMES, rows, strict=True):
         if not len(members):
-            cause = " The champion has seen the rest; add rows that it has not." if seen.any() else ""
-            raise InputError(f"No {name} rows are left among the {len(data):,} rows.{cause}")
-
-    def record(by: Identity, fallback: Seen | None = None) -> Seen:
-        values = known[by] if by in known else by.hashes(data)
-        return Seen(by, np.unique(values[rows[TRAINING]]), np.unique(values[rows[SELECTION]]), fallback)
-
-    own = record(identity, record(Identity(identity.features)) if identity.key else None)
-    return Split(rows[TRAINING], rows[SELECTION], rows[GATE], int(seen.sum()), Lineage((own,), complete=True))
+            cause = " The champion has seen the rest; add rows that it has not. If these are new, pass --unseen."
+            raise InputError(f"No {name} rows are left among the {len(data):,} rows.{cause if seen.any() else ''}")
+    used = np.flatnonzero(parts >= TRAINING)
+    own = recipe.remember(data if len(used) == len(data) else data.take(used), parts[used])
+    return Split(
+        training=rows[TRAINING],
+        selection=rows[SELECTION],
+        gate=rows[GATE],
+        new=np.flatnonzero(match.parts > GATE),
+        left_out=int(seen.sum()),
+        lineage=Lineage((own,), complete=True),
+        inherited=inherited,
+    )
 
 
 def times(data: Dataset, name: str) -> np.ndarray:
@@ -115,7 +153,24 @@ def times(data: Dataset, name: str) -> np.ndarray:
         raise InputError(str(error)) from error
     if np.isnan(values).any():
         raise InputError(f"The time column {name!r} is missing in {np.isnan(values).sum():,} rows.")
+    if (spelt := _misleading_date(data.cells(name))) is not None:
+        raise InputError(
+            f"The time column {name!r} has dates such as {spelt}, which sort wrongly as numbers. "
+            "Write them as 2026-03-31."
+        )
     return values
+
+
+def _misleading_date(cells: pd.Series) -> str | None:
+    """A date that passes for a number and sorts wrongly as one, if the column holds such dates."""
+    if not re.fullmatch(f"{_YEAR_LAST}|{_UNEVEN_MONTH}", key_of(cells.iloc[0])):
+        return None
+    keys = pd.Series(as_keys(cells)[1][:-1])
+    # 2024.11 comes before 2024.2.
+    uneven = keys.str.fullmatch(_UNEVEN_MONTH).all() and all(
+        keys.str.contains(end).any() for end in (r"\.[2-9]$", r"\.1\d")
+    )
+    return keys[0] if uneven or keys.str.fullmatch(_YEAR_LAST).all() else None
 
 
 def since(data: Dataset, column: str | None, start: str) -> np.ndarray:
@@ -144,20 +199,27 @@ def _by_time(moments: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.quantile(moments, fractions.cumsum()[:2], method="higher"), moments, side="right")
 
 
-def _around_holdout(data: Dataset, recipe: SplitRecipe, hashes: np.ndarray, holdout: np.ndarray) -> np.ndarray:
+def _around_holdout(data: Dataset, recipe: SplitRecipe, holdout: np.ndarray, unseen: bool) -> np.ndarray:
+    """Rows that must neither train nor judge get the part -1."""
     judging = recipe.shares.fractions * [0, 1, 1] / recipe.shares.fractions[1:].sum()
-    parts = np.full(len(data), TRAINING)
+    parts, others, held = np.full(len(data), TRAINING), np.flatnonzero(~holdout), data.take(np.flatnonzero(holdout))
     if recipe.time:
         parts[holdout] = _by_time(times(data, recipe.time)[holdout], judging)
     else:
         # Rows that the recipe would send to selection or gate keep that part.
-        usual = _by_hash(hashes[holdout], recipe.shares)
-        drawn = np.where(_uniform(mix(hashes[holdout])) < judging[SELECTION], SELECTION, GATE)
+        hashes = recipe.hashes(held)
+        usual = _by_hash(hashes, recipe.shares)
+        drawn = np.where(_uniform(mix(hashes)) < judging[SELECTION], SELECTION, GATE)
         parts[holdout] = np.where(usual == TRAINING, drawn, usual)
-    repeated = ~holdout & is_in(hashes, hashes[holdout])
+    match, repeated = recipe.remember(data.take(others), parts[others]).find(held, exact_only=unseen)
+    if match.doubt:
+        raise InputError(
+            f"Some rows of the holdout are in {data.name} too, but which cannot be told, since {match.doubt}. "
+            "Remove them there, or name a column that identifies rows with --id. If none is in both, pass --unseen."
+        )
     if repeated.any():
         note(f"Removed {repeated.sum():,} training rows that are also in the holdout.")
-    parts[repeated] = -1
+    parts[others[repeated]] = -1
     return parts
 
 

@@ -1,6 +1,6 @@
 """The one path from rows and predictions to a logged comparison. The plugin and every command take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,80 +8,71 @@ import pandas as pd
 
 from churnflow.comparison import Comparison, compare
 from churnflow.comparison.metrics import ROLES
-from churnflow.data.columns import refuse_comma_numbers
+from churnflow.comparison.slices import is_cut_up
 from churnflow.data.dataset import Dataset
-from churnflow.errors import InputError
 from churnflow.evaluator.options import Options
-from churnflow.models.loading import load
-from churnflow.models.model import open_model
+from churnflow.evaluator.predicting import EVERY_ROLE
 from churnflow.report import markdown
 from churnflow.report.page import Context, render
+from churnflow.runtime.values import key_of
 from churnflow.tracking import Run
 
-_EVERY_ROLE = *ROLES, "baseline"
 REPORT = "churn_report.html"
 _MOST_FLIPS = 1_000
 _MOST_COLUMNS = 60
 
 
-def predict(
-    data: Dataset,
-    models: Mapping[str, Any],
-    columns: Mapping[str, str | None],
-    options: Options,
-    roles: Sequence[str] = _EVERY_ROLE,
-) -> dict[str, Any]:
-    """Each role's predictions, from its model or from its stored column."""
-    data, found = data.reserve(*columns.values()), {}
-    for role in roles:
-        model, column = models.get(role), columns.get(role)
-        if (model is not None and column) or (model is None and not column and role != "baseline"):
-            raise InputError(f"Give the {role} as a model or as a column of predictions: one of the two.")
-        if column:
-            stored = data.column(column)
-            refuse_comma_numbers(stored)
-            found[role] = np.stack(stored.tolist()) if isinstance(stored.iloc[0], list | np.ndarray) else stored
-        elif model is not None:
-            found[role] = open_model(load(model, role), data, options.reading(role)).answer(data.features)
-    return found
-
-
-def judge(data: Dataset, predictions: Mapping[str, Any], options: Options) -> Comparison:
+def judge(data: Dataset, predictions: Mapping[str, Any], options: Options, named: Collection[str] = ()) -> Comparison:
+    """`named` are the slice values that a policy has rules for."""
+    slices = {data.label_of(name): data.column(name) for name in options.slices}
+    if privacy := options.privacy:
+        slices |= {name: privacy.slice(data.table, name, named) for name in slices if not is_cut_up(slices[name])}
+    stored = {getattr(values, "name", None) for values in predictions.values()}
     return compare(
         data.labels if data.target else None,
-        *(predictions.get(role) for role in _EVERY_ROLE),
-        slices={data.label_of(name): data.column(name) for name in options.slices},
+        *(predictions.get(role) for role in EVERY_ROLE),
+        slices=slices,
         classes=options.classes,
         positive=options.positive,
         champion_threshold=options.champion_threshold,
         candidate_threshold=options.candidate_threshold,
+        check_labels=not options.accepted(data) & {data.target, *stored},
         **options.design(data),
     )
 
 
 def log_files(
-    run: Run, comparison: Comparison, data: Dataset, options: Options, context: Context, prefix: str = ""
+    run: Run,
+    comparison: Comparison,
+    data: Dataset,
+    columns: Sequence[str],
+    options: Options,
+    context: Context,
+    prefix: str = "",
 ) -> dict[str, Any]:
-    """The report and the tables, which are also returned by file name."""
+    """The report and the tables, which are also returned by file name. `columns` are those that the models take."""
     tables = {"by_class": comparison.by_class, "by_slice": comparison.by_slice}
     if comparison.labelled:
         weighted, raw = (comparison.error_transfer(weighted=flag).stack() for flag in (True, False))
         tables["error_transfer"] = pd.DataFrame({"share": weighted, "rows": raw}).reset_index()
     if options.log_rows:
-        tables["flipped_rows"] = flipped_rows(comparison, data)
+        tables["flipped_rows"] = flipped_rows(comparison, data, [*options.columns, *columns])
     files = {f"{prefix}{name}.json": table for name, table in tables.items() if len(table)}
     run.log_tables(files)
     texts = {
         REPORT: render(comparison, context),
-        "summary.md": markdown.summary(context.title, comparison, context.decision),
+        "summary.md": markdown.summary(context.title, comparison, context.decision, context.notes),
     }
     for name, text in texts.items():
         run.client.log_text(run.id, text, prefix + name)
     return files | {prefix + name: text for name, text in texts.items()}
 
 
-def flipped_rows(comparison: Comparison, data: Dataset) -> pd.DataFrame:
-    """Bad flips first. `row` counts from 0 in the data as it was given."""
+def flipped_rows(comparison: Comparison, data: Dataset, columns: Sequence[str]) -> pd.DataFrame:
+    """Bad flips first, with no other cells than those of `columns`. `row` counts from 0 in the data as it was given."""
+    # An image folder's rows have their files' names.
+    wanted = [*columns, *([] if data.array is None else ["file"])]
+    labels = dict.fromkeys(data.label_of(name) for name in wanted if data.has([name]))
     coded, names = comparison.coded, np.array(comparison.classes, dtype=object)
     old, new = (coded.answers[role].labels for role in ROLES)
     rows = np.flatnonzero(old != new)
@@ -90,7 +81,10 @@ def flipped_rows(comparison: Comparison, data: Dataset) -> pd.DataFrame:
         kinds = np.select([old[rows] == coded.labels[rows], new[rows] == coded.labels[rows]], [0, 1], 2)
     order = np.argsort(kinds, kind="stable")
     kept = pd.Series(order).groupby(kinds[order]).head(_MOST_FLIPS // max(1, len(np.unique(kinds)))).to_numpy()
-    rows, shown = rows[kept], data.table.iloc[rows[kept], :_MOST_COLUMNS]
+    rows, shown = rows[kept], data.table.iloc[rows[kept]][list(labels)[:_MOST_COLUMNS]]
+    shown = shown.assign(
+        **{name: shown[name].map(key_of, na_action="ignore") for name in shown if shown[name].dtype == object}
+    )
     flips = {"row": shown.index, "flip": np.array(["bad", "good", "lateral", "unlabelled"])[kinds[kept]]}
     flips |= {"champion": names[old[rows]], "candidate": names[new[rows]]}
     flips |= {} if coded.labels is None else {"label": names[coded.labels[rows]]}

@@ -1,17 +1,22 @@
 """What users can say about a comparison, whichever way they ask for one."""
 
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import AliasChoices, Field, field_validator
 
+from churnflow.commands import COMMANDS
 from churnflow.data import sampling
 from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset, Source, load
+from churnflow.data.privacy import Privacy
 from churnflow.data.reading import Dialect
 from churnflow.errors import InputError
 from churnflow.models.outputs import Output, Reading, Threshold
 from churnflow.settings import read_mapping
+
+# Python's names for two of the commands' options.
+_ON_THE_COMMAND_LINE = {"slices": "slice", "log_rows": "no_rows"}
 
 
 class Options(Dialect):
@@ -32,6 +37,17 @@ class Options(Dialect):
     champion_threshold: Threshold | None = None
     candidate_threshold: Threshold | None = None
     log_rows: bool = True
+    accept: tuple[str, ...] = ()
+    unseen: bool = False
+
+    @classmethod
+    def of(cls, command: str, values: Mapping[str, Any]) -> Self:
+        """An option that the command would ignore is refused."""
+        options = cls(**values)
+        for name in options.model_dump(exclude_defaults=True):
+            if _ON_THE_COMMAND_LINE.get(name, name) not in COMMANDS[command][1].split():
+                raise InputError(f"`{command}` does not take the option {name!r}.")
+        return options
 
     @field_validator("shares", mode="before")
     @classmethod
@@ -47,32 +63,51 @@ class Options(Dialect):
             else getattr(classes, "tolist", lambda: classes)()
         )
 
-    @field_validator("slices", mode="before")
+    @field_validator("slices", "accept", mode="before")
     @classmethod
     def _listed(cls, slices: Any) -> Any:
         return [slices] if isinstance(slices, str) else slices or ()
 
-    def reading(self, role: str) -> Reading:
+    def reading(self, role: str, *, pyfunc_only: bool = False) -> Reading:
         own = role != "champion"
         return Reading(
             classes=(own and self.candidate_classes) or self.classes,
             output=(own and self.candidate_output) or self.output,
-            threshold={"champion": self.champion_threshold, "candidate": self.candidate_threshold}.get(role),
+            threshold=self.candidate_threshold if role == "candidate" else self.champion_threshold,
             positive=self.positive,
+            pyfunc_only=pyfunc_only,
         )
+
+    @property
+    def privacy(self) -> Privacy | None:
+        return None if self.log_rows else Privacy(self.group or self.id)
+
+    def accepted(self, data: Dataset) -> set[str]:
+        """The table's names of the columns that the user takes as they are."""
+        return {data.label_of(name) for name in self.accept if data.has([name])}
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that these options name."""
+        names = self.id, self.group, self.time, self.weight_column, self.strata_column, *self.slices
+        return [name for name in names if name]
 
     def read(self, source: Source, target: Any) -> Dataset:
         """The rows, with the columns that these options name set apart from the features."""
         return self.mark(load(source, target, self))
 
     def mark(self, data: Dataset) -> Dataset:
-        for name in self.slices:
+        for name in (*self.slices, *self.accept):
             data.label_of(name)
         if self.weight_column:
             refuse_comma_numbers(data.column(self.weight_column))
         if sampling.carried_design(data):
-            data = replace(data, table=sampling.unquote(data.table)).reserve(sampling.STRATUM, sampling.SHARE)
+            data = data.each_table(sampling.unquote).reserve(sampling.STRATUM, sampling.SHARE)
         return data.reserve(self.id, self.group, self.time, self.weight_column, self.strata_column)
+
+    def without_none(self) -> Self:
+        """The word `none` for the id, group or time column drops the one that the champion has stored."""
+        return self.model_copy(update={name: None for name in ("id", "group", "time") if getattr(self, name) == "none"})
 
     def grouped_by(self, column: str | None) -> Self:
         return self.model_copy(update={"group": self.group or column})

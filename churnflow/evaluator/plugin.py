@@ -1,6 +1,6 @@
 """From what MLflow hands an evaluator to a comparison, and back."""
 
-from dataclasses import replace
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,12 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.models.evaluation import EvaluationArtifact, EvaluationResult
 
+from churnflow.console import note
 from churnflow.data.dataset import load
 from churnflow.errors import InputError
-from churnflow.evaluator.judging import judge, log_files, predict
+from churnflow.evaluator.judging import judge, log_files
 from churnflow.evaluator.options import Options
+from churnflow.evaluator.predicting import predict
 from churnflow.report.page import Context
 from churnflow.tracking import Run
 
@@ -44,6 +46,16 @@ class Logged(EvaluationArtifact):
         return Path(local_artifact_path).read_text("utf-8")
 
 
+def _features(dataset: Any) -> Any:
+    """An array whose columns the user has named is a table. MLflow names the others feature_1 and so on."""
+    features, names = dataset.features_data, dataset.feature_names
+    if isinstance(features, pd.DataFrame) or all(
+        re.fullmatch(f"feature_0*{number}", str(name)) for number, name in enumerate(names, start=1)
+    ):
+        return features
+    return pd.DataFrame(features, columns=names).infer_objects()
+
+
 def evaluate(dataset: Any, model: Any, config: dict[str, Any], run_id: str, model_id: str | None) -> EvaluationResult:
     models = {
         "champion": config.pop("champion", None),
@@ -59,21 +71,24 @@ def evaluate(dataset: Any, model: Any, config: dict[str, Any], run_id: str, mode
     options = Options(
         **{key: value for key, value in config.items() if key == "log_rows" or not key.startswith(_MLFLOW_SETTINGS)}
     )
-    features = dataset.features_data
+    features = _features(dataset)
     if model is None and dataset.predictions_data is not None:
         features, columns["candidate"] = features.assign(**{_STORED: dataset.predictions_data}), _STORED
-    if dataset.has_targets and isinstance(features, pd.DataFrame):
-        data = load(features.assign(**{dataset.targets_name: dataset.labels_data}), dataset.targets_name)
+    labels = np.asarray(dataset.labels_data) if dataset.has_targets else None
+    if labels is not None and isinstance(features, pd.DataFrame) and dataset.targets_name not in (None, *features):
+        data = load(features.assign(**{dataset.targets_name: labels}), dataset.targets_name)
     else:
-        data = load(features, np.asarray(dataset.labels_data) if dataset.has_targets else None)
-    data = options.mark(data)
-    comparison = judge(data, predict(data, models, columns, options), options)
+        data = load(features, labels)
+    predicted = predict(options.mark(data), models, columns, options)
+    for line in predicted.notes:
+        note(line)
+    comparison = judge(predicted.rows, predicted.answers, options)
     run = Run(MlflowClient(), run_id)
     metrics = {prefix + name: value for name, value in comparison.metrics.items()}
     # MLflow logs a plugin's metrics only when it has a model's id.
     if model_id is None:
         run.log(metrics)
-    shown = replace(data, table=data.table.drop(columns=[_STORED], errors="ignore"))
-    files = log_files(run, comparison, shown, options, Context(), prefix)
+    shown = [name for name in predicted.columns if name != _STORED]
+    files = log_files(run, comparison, predicted.rows, shown, options, Context(notes=predicted.notes), prefix)
     artifacts = {Path(file).stem: Logged(f"{run.info.artifact_uri}/{file}", content) for file, content in files.items()}
     return EvaluationResult(metrics, artifacts)

@@ -1,6 +1,6 @@
 """What churnflow writes into a model's metadata, for the next retrain to read."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from churnflow.data.splitting import SplitRecipe
 from churnflow.errors import InputError
@@ -10,8 +10,18 @@ FORMAT = 1
 KEY = "churnflow"
 
 
+class StoredThreshold(NamedTuple):
+    """Production says `positive` from this score on."""
+
+    value: float
+    positive: Any
+
+
 class Card(Settings):
-    """`student` is the recipe that `--student auto` follows, and `generation` counts the retrains."""
+    """`student` is the recipe that `--student auto` follows, and `generation` counts the retrains.
+
+    `threshold` is the one that production applies to the score of the second class, if the user declared one.
+    """
 
     format: int = FORMAT
     classes: tuple[Any, ...]

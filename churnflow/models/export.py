@@ -6,7 +6,7 @@ import logging
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -17,6 +17,7 @@ import mlflow.pyfunc
 from mlflow.models import Model
 
 from churnflow import runtime
+from churnflow.data import profiles
 from churnflow.data.lineage import Lineage
 from churnflow.models.card import KEY, Card
 from churnflow.models.interface import Interface
@@ -69,7 +70,8 @@ def save_served(node: Node, interface: Interface, folder: Path) -> None:
         if interface.flavor == "sklearn":
             from mlflow import sklearn as flavor
 
-            form = interface.form if interface.predict_method == "predict" else Form()
+            labels = Form(label_threshold=interface.form.label_threshold)
+            form = interface.form if interface.predict_method == "predict" else labels
             flavor.save_model(
                 _import(package, "as_sklearn").ServedClassifier(store((node, form))),
                 signature=interface.signature,
@@ -101,9 +103,10 @@ def _import(package: Path, module: str) -> Any:
         sys.path.remove(str(package.parent))
 
 
-def annotate(folder: Path, card: Card, lineage: Lineage) -> None:
+def annotate(folder: Path, card: Card, lineage: Lineage, columns: Mapping[str, profiles.Profile]) -> None:
     """Add what the next retrain needs to a saved model of any flavor."""
     mlmodel = Model.load(folder)
     mlmodel.metadata = {KEY: card.model_dump(mode="json")}
     mlmodel.save(folder / "MLmodel")
     lineage.save(folder)
+    profiles.save(columns, folder)

@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError, listing
-from churnflow.models.libraries import booster_of, library_of, raw_model
+from churnflow.models.libraries import booster_of, library_of, lightgbm_ranges, raw_model, unwrapped
 from churnflow.runtime.encoders import Inputs
+from churnflow.runtime.values import as_keys, key_of
 
 _COLUMN_TYPES = {
     "boolean": "bool", "integer": "int32", "long": "int64", "float": "float32", "double": "float64",
@@ -14,7 +18,7 @@ _COLUMN_TYPES = {
 }  # fmt: skip
 
 
-def _trained_columns(raw: Any) -> list[str]:
+def trained_columns(raw: Any) -> list[str]:
     """The names that the model recorded."""
     if (booster := _first_booster(raw)) is None:
         return list(getattr(raw, "feature_names_in_", []))
@@ -24,7 +28,8 @@ def _trained_columns(raw: Any) -> list[str]:
 
 
 def _first_booster(raw: Any) -> Any:
-    return booster_of(raw.steps[0][1] if hasattr(raw, "steps") else raw)
+    raw = unwrapped(raw)
+    return _first_booster(raw.steps[0][1]) if hasattr(raw, "steps") else booster_of(raw)
 
 
 def _categories(raw: Any, columns: Sequence[str], data: Dataset) -> dict[str, tuple[Any, ...]]:
@@ -36,20 +41,38 @@ def _categories(raw: Any, columns: Sequence[str], data: Dataset) -> dict[str, tu
         return {name: tuple(known[name].to_pylist()) if name in known else () for name in names}
     if booster is None or not booster.pandas_categorical:
         return {}
-    # LightGBM marks the columns that it splits by category. An ordered one is known only by its text.
+    # LightGBM keeps the categories without their columns' names, and marks only those that have no order.
     marked = booster.params.get("categorical_column") or booster.params.get("categorical_feature") or ()
-    text = [name for name in columns if data.has([name]) and data.column(name).dtype.kind == "O"]
-    either = [name for position, name in enumerate(columns) if position in marked or name in text]
-    names = either if len(either) == len(booster.pandas_categorical) else text
-    return dict(zip(names, map(tuple, booster.pandas_categorical), strict=False))
+    lists, ranges = list(map(tuple, booster.pandas_categorical)), lightgbm_ranges(booster)
+    samples = [data.cells(name)[:10_000] if data.has([name]) else pd.Series([]) for name in columns]
+    keys = [set(as_keys(sample)[1]) - {""} for sample in samples]
+    is_text = [data.has([name]) and data.column(name).dtype.kind == "O" for name in columns]
+    learnt = [set(map(key_of, values)) for values in lists]
+
+    def fit(position: int, number: int) -> float:
+        alike = len(keys[position] & learnt[number]) / (len(keys[position] | learnt[number]) or 1)
+        has_its_codes = ranges[position] == f"[0:{len(lists[number]) - 1}]"
+        return 4 * (position in marked) + 2 * alike + has_its_codes + is_text[position]
+
+    # The lists are in the order of the columns: keep the best way to place the first few, column by column.
+    best: list[tuple[float, tuple[int, ...]]] = [(0, ()), *[(-np.inf, ())] * len(lists)]
+    for position in range(len(columns)):
+        for count in range(min(position + 1, len(lists)), 0, -1):
+            score, places = best[count - 1]
+            best[count] = max(best[count], (score + fit(position, count - 1), (*places, position)))
+    return {columns[position]: values for position, values in zip(best[-1][1], lists, strict=False)}
 
 
 def find_inputs(pyfunc: Any, data: Dataset) -> Inputs:
     metadata, raw = getattr(pyfunc, "metadata", None), raw_model(pyfunc)
     schema = metadata.get_input_schema() if metadata else None
-    names = _trained_columns(raw)
+    names = trained_columns(raw)
     # LightGBM writes spaces in a name as underscores.
-    spelt = {name.replace(" ", "_"): name for name in data.feature_names} if library_of(raw) == "lightgbm" else {}
+    spelt = (
+        {name.replace(" ", "_"): name for name in data.feature_names}
+        if library_of(_first_booster(raw)) == "lightgbm"
+        else {}
+    )
     columns = tuple(spelt.get(name, name) for name in names) or data.feature_names
     if schema is not None and schema.is_tensor_spec():
         if len(schema.inputs) > 1:

@@ -22,7 +22,6 @@ class Interface:
     form: Form
     inputs: Any
     outputs: Any = None
-    params: Any = None
     flavor: str | None = None
     flavors: Any = None
     code: tuple[str, ...] = ()
@@ -30,7 +29,7 @@ class Interface:
 
     @property
     def signature(self) -> Any:
-        return ModelSignature(self.inputs, self.outputs, self.params) if self.inputs else False
+        return ModelSignature(self.inputs, self.outputs) if self.inputs else False
 
     @property
     def predict_method(self) -> str:
@@ -62,11 +61,20 @@ def first_interface(
 
 
 def same_interface(
-    champion: Model, known: int, classes: tuple[Any, ...], added: tuple[str, ...], native: bool
+    champion: Model,
+    known: int,
+    classes: tuple[Any, ...],
+    added: tuple[str, ...],
+    *,
+    native: bool,
+    label_threshold: float | None,
 ) -> Interface:
-    """The champion's interface, widened for any classes beyond the `known` first ones, and `added` columns."""
-    form, signature = champion.form, champion.loaded.signature
-    inputs, outputs, params = (getattr(signature, part, None) for part in ("inputs", "outputs", "params"))
+    """The champion's interface, widened for any classes beyond the `known` first ones, and `added` columns.
+
+    It has none of the champion's params, since no student would heed them.
+    """
+    form, signature = replace(champion.form, label_threshold=label_threshold), champion.loaded.signature
+    inputs, outputs = (getattr(signature, part, None) for part in ("inputs", "outputs"))
     if len(classes) > known:
         form = _widened(form, classes, known)
         outputs = outputs and _output_schema(form, classes)
@@ -74,11 +82,11 @@ def same_interface(
         inputs = Schema([*inputs.inputs, *any_columns(added)])
     loaded = champion.loaded
     if not native or loaded.folder is None:
-        return Interface(form, inputs, outputs, params)
+        return Interface(form, inputs, outputs)
     code = tuple(
         str(path) for path in loaded.folder.glob("code/*") if not path.name.startswith(("churnflow_runtime", "__"))
     )
-    return Interface(form, inputs, outputs, params, loaded.native_flavor, loaded.flavors, code, loaded.requirements)
+    return Interface(form, inputs, outputs, loaded.native_flavor, loaded.flavors, code, loaded.requirements)
 
 
 def _widened(form: Form, classes: tuple[Any, ...], known: int) -> Form:

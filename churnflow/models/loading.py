@@ -16,18 +16,20 @@ from mlflow.exceptions import MlflowException
 
 from churnflow.data.lineage import Lineage
 from churnflow.errors import InputError
-from churnflow.models.card import Card
-from churnflow.models.libraries import raw_model
+from churnflow.models.card import Card, StoredThreshold
+from churnflow.models.contents import content_hash
+from churnflow.models.libraries import raw_model, spare_gpu_memory
 from churnflow.runtime.outside import load_pyfunc
 
 
 @dataclass(frozen=True, eq=False)
 class Loaded:
-    """A model's files and its pyfunc. A callable has no folder."""
+    """A model's files, their hash and its pyfunc. A callable has no files."""
 
     name: str
     pyfunc: Any
     folder: Path | None = None
+    content: str | None = None
     _keep: Any = None
 
     @cached_property
@@ -37,6 +39,11 @@ class Loaded:
     @cached_property
     def lineage(self) -> Lineage:
         return Lineage.read(self.folder)
+
+    @property
+    def stored_threshold(self) -> StoredThreshold | None:
+        card = self.card
+        return StoredThreshold(card.threshold, card.classes[1]) if card and card.threshold is not None else None
 
     @property
     def raw(self) -> Any:
@@ -61,24 +68,37 @@ class Loaded:
 
 def load(source: Any, role: str) -> Loaded:
     """From a model URI or path, a loaded pyfunc, anything with `predict`, or a callable."""
-    if not isinstance(source, str | Path):
-        if hasattr(source, "metadata") or not (callable(source) or hasattr(source, "predict")):
-            return Loaded(f"The {role}", source)
-        predict = getattr(source, "predict", source)
-        return Loaded(f"The {role}", SimpleNamespace(predict=predict, get_raw_model=lambda: source))
-    name, scratch = f"The {role} ({source})", TemporaryDirectory(prefix="churnflow-")
+    scratch = TemporaryDirectory(prefix="churnflow-")
+    if isinstance(source, str | Path):
+        name = f"The {role} ({source})"
+        folder = fetch(source, name, scratch.name)
+        spare_gpu_memory()
+        try:
+            content = content_hash(folder)
+            return Loaded(name, load_pyfunc(folder), folder, content, scratch)
+        except Exception as error:  # Loading runs the model's own code, which can raise anything.
+            raise InputError(f"{name} does not load here: {_first_line(error)}{_version_gaps(folder)}") from error
+    name = f"The {role}"
+    if not hasattr(source, "metadata") and (callable(source) or hasattr(source, "predict")):
+        return Loaded(name, SimpleNamespace(predict=getattr(source, "predict", source), get_raw_model=lambda: source))
+    loaded = Loaded(name, source)
+    # A pyfunc forgets its folder, which for one of churnflow's says what rows it has seen.
+    if loaded.card and (model_id := source.metadata.model_id):
+        return Loaded(name, source, fetch(f"models:/{model_id}", name, scratch.name), _keep=scratch)
+    return loaded
+
+
+def fetch(source: str | Path, name: str, scratch: str) -> Path:
+    """The folder of a model's files. `name` is for messages."""
     try:
-        folder = Path(source) if Path(source).is_dir() else Path(download_artifacts(str(source), dst_path=scratch.name))
+        folder = Path(source) if Path(source).is_dir() else Path(download_artifacts(str(source), dst_path=scratch))
     except (MlflowException, OSError) as error:
         if getattr(error, "error_code", "") == "INTERNAL_ERROR" and "API request" in str(error):
             raise
         raise InputError(f"{name} cannot be fetched: {_first_line(error)}") from error
     if not (folder / "MLmodel").exists():
         raise InputError(f"{name} is no MLflow model: it has no MLmodel file.")
-    try:
-        return Loaded(name, load_pyfunc(folder), folder, scratch)
-    except Exception as error:  # Loading runs the model's own code, which can raise anything.
-        raise InputError(f"{name} does not load here: {_first_line(error)}{_version_gaps(folder)}") from error
+    return folder
 
 
 def _first_line(error: Exception) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from churnflow.data.dataset import Dataset, classes_of
 from churnflow.errors import InputError, listing
+from churnflow.models.card import StoredThreshold
 from churnflow.models.libraries import library_of, raw_model
 from churnflow.runtime.encoders import Inputs
 from churnflow.runtime.forms import Form, tabulate
@@ -23,19 +24,41 @@ Threshold = Annotated[float, Field(ge=0, le=1)]
 
 
 class Reading(Settings):
-    """What the user declares about a model. `threshold` is on the score of the `positive` class."""
+    """What the user declares about a model.
+
+    Attributes:
+        threshold: What production applies to the score of the `positive` class.
+        stored: The threshold was declared in an earlier command, and is dropped where it cannot apply.
+        pyfunc_only: Production gets nothing but what pyfunc's `predict` returns.
+    """
 
     classes: tuple[Any, ...] | None = None
     output: Output | None = None
     threshold: Threshold | None = None
     positive: Any = None
+    stored: bool = False
+    pyfunc_only: bool = False
 
-    def second_class_threshold(self, classes: Sequence[Any], *, has_scores: bool = True) -> float:
+    def or_else(self, stored: StoredThreshold | None) -> Self:
+        if stored is None or self.threshold is not None:
+            return self
+        return self.model_copy(update={"threshold": stored.value, "positive": stored.positive, "stored": True})
+
+    def second_class_threshold(self, classes: Sequence[Any], form: Form, *, has_scores: bool) -> float | None:
         """The declared threshold, restated for the second class, whichever one is positive."""
-        assert self.threshold is not None
+        out_of_reach = self.pyfunc_only and set(form.fields) <= {"label", "index"}
+        if self.threshold is None or (self.stored and (out_of_reach or len(classes) > 2)):
+            return None
         if len(classes) != 2 or not has_scores:
             raise InputError("A threshold needs a model with two classes that gives scores.")
+        if out_of_reach:
+            raise InputError(
+                "Through pyfunc it gives only labels, to which production cannot apply a threshold. If production "
+                "reads its scores another way, leave out --pyfunc-only. If it uses the labels, leave out the threshold."
+            )
         positive = max(classes) if self.positive is None else self.positive
+        if positions([positive], classes)[0] < 0:
+            raise InputError(f"The positive class {positive!r} is none of the classes: {listing(classes)}.")
         return 1 - self.threshold if key_of(positive) == key_of(classes[0]) else self.threshold
 
 
@@ -61,10 +84,8 @@ def find_reader(pyfunc: Any, inputs: Inputs, output: Any, data: Dataset, reading
         else:
             raise InputError(f"The model answers {listing(served)}, but the classes named are {listing(classes)}.")
     reader = Reader(inputs, _form(output, table, fields), tuple(classes), None if width else scores)
-    if reading.threshold is None:
-        return reader
-    threshold = reading.second_class_threshold(classes, has_scores=bool(width or scores))
-    return replace(reader, threshold=threshold, rethreshold=True)
+    threshold = reading.second_class_threshold(classes, reader.form, has_scores=bool(width or scores))
+    return replace(reader, threshold=threshold, rethreshold=threshold is not None)
 
 
 def _own_classes(raw: Any) -> tuple[tuple[Any, ...], str | None]:

@@ -1,6 +1,6 @@
 """A verdict and its reasons."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 Verdict = Literal["promote", "reject", "inconclusive"]
@@ -9,7 +9,10 @@ Standing = Literal["pass", "fail", "unsettled", "not applicable"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One rule's outcome. `more_rows` is roughly how many more labelled rows would settle it."""
+    """One rule's outcome. `more_rows` is roughly how many more labelled rows would settle it.
+
+    `metric` and `per` are those of its rule.
+    """
 
     rule: str
     result: Standing
@@ -19,6 +22,8 @@ class Finding:
     lower: float | None = None
     upper: float | None = None
     more_rows: int | None = None
+    metric: str | None = None
+    per: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,15 @@ class Decision:
     findings: tuple[Finding, ...]
     attempt: int = 1
     level: float = 0.95
+
+    def with_findings(self, *more: Finding) -> "Decision":
+        return replace(self, findings=(*self.findings, *more))
+
+    @property
+    def obstacles(self) -> list[Finding]:
+        """The findings that the verdict is due to, unless it is promote."""
+        wanted = "fail" if self.verdict == "reject" else "unsettled"
+        return [finding for finding in self.findings if finding.blocking and finding.result == wanted]
 
     @property
     def verdict(self) -> Verdict:
@@ -40,19 +54,16 @@ class Decision:
 
     @property
     def more_rows(self) -> int | None:
-        needs = [finding.more_rows for finding in self.findings if finding.blocking and finding.result == "unsettled"]
-        return max(filter(None, needs), default=None) if self.verdict == "inconclusive" else None
+        """None also where something other than a lack of rows is in the way."""
+        if self.verdict != "inconclusive" or any(finding.value is None for finding in self.obstacles):
+            return None
+        return max(filter(None, (finding.more_rows for finding in self.obstacles)), default=None)
 
     @property
     def summary(self) -> str:
         if self.verdict == "promote":
             return "Every blocking rule holds."
-        wanted = "fail" if self.verdict == "reject" else "unsettled"
-        reasons = [
-            f"{finding.rule}: {finding.reason}"
-            for finding in self.findings
-            if finding.blocking and finding.result == wanted
-        ]
+        reasons = [f"{finding.rule}: {finding.reason}" for finding in self.obstacles]
         more = f" About {self.more_rows:,} more labelled rows would settle it." if self.more_rows else ""
         return (" ".join(reasons) or "No blocking rule applies, so nothing was shown.") + more
 

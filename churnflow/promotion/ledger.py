@@ -10,8 +10,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from churnflow.console import note
+from churnflow.models.card import StoredThreshold
 from churnflow.promotion.lock import locked
-from churnflow.promotion.records import Record, overlap
+from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
 from churnflow.tracking import json_ready
 
@@ -28,14 +29,20 @@ class Snapshot:
     unsaved: list[Record]
     next_number: int
 
-    def attempt(self, candidate: str, sketch: list[str]) -> int:
-        """This candidate's place among those tried against the champion on these rows."""
-        rivals = [
-            record.candidate
+    @property
+    def threshold(self) -> StoredThreshold | None:
+        """The one that the champion was last promoted with."""
+        moves = [record for record in self.records if record.moved and record.candidate == self.champion]
+        return next((record.threshold for record in reversed(moves) if record.threshold), None)
+
+    def hash_of(self, version: str) -> str | None:
+        """Of the version's files when it last became champion, or last met a candidate as champion."""
+        hashes = [
+            record.champion_hash if record.champion == version else record.candidate_hash
             for record in self.records
-            if record.champion == self.champion and overlap(record.sketch, sketch)
+            if record.champion == version or (record.moved and record.candidate == version)
         ]
-        return list(dict.fromkeys([*rivals, candidate])).index(candidate) + 1
+        return next(filter(None, reversed(hashes)), None)
 
     @property
     def earlier_champions(self) -> list[str]:
@@ -73,11 +80,14 @@ def read(registry: Registry) -> Snapshot:
 
 
 def write(registry: Registry, record: Record, details: Mapping[str, Any] | None = None) -> Record:
-    """Store a record and make the move that it describes, unless the champion is no longer `record.champion`.
+    """Store a record and make the move that it describes, if the models are still those that were judged.
 
-    One that comes too late is stored as an inconclusive decision, and that is returned.
+    Otherwise it is stored as an inconclusive decision, and that is returned.
     """
     client, name = registry.client, registry.name
+    # Fetching files can take longer than the lock lasts.
+    if record.moved and (changed := _changed_version(registry, record)):
+        record = _not_applied(record, f"the files of version {changed} are not those that were judged")
     with locked(client, name) as still_held:
 
         def save(entry: Record) -> None:
@@ -90,12 +100,8 @@ def write(registry: Registry, record: Record, details: Mapping[str, Any] | None 
             save(entry)
         record = replace(record, number=now.next_number)
         if now.champion != record.champion:
-            reason = (
-                f"Not applied: it was decided against version {record.champion}, but {now.champion} is champion now."
-            )
-            record = replace(
-                record, action="decision", verdict="inconclusive", reason=reason, sketch=[], champion=now.champion
-            )
+            why = f"it was decided against version {record.champion}, but {now.champion} is champion now"
+            record = replace(_not_applied(record, why), sketch=[], champion=now.champion, champion_hash=None)
         if details is not None and record.candidate is not None:
             text = json.dumps(json_ready({**details, **asdict(record), "metrics": details.get("metrics")}))
             client.set_model_version_tag(name, record.candidate, f"{DETAILS}{record.number:06d}", text)
@@ -105,6 +111,15 @@ def write(registry: Registry, record: Record, details: Mapping[str, Any] | None 
             registry.point(record.candidate)
         save(record)
     return record
+
+
+def _changed_version(registry: Registry, record: Record) -> str | None:
+    judged = (record.candidate, record.candidate_hash), (record.champion, record.champion_hash)
+    return next((version for version, content in judged if content and registry.content(str(version)) != content), None)
+
+
+def _not_applied(record: Record, why: str) -> Record:
+    return replace(record, action="decision", verdict="inconclusive", reason=f"Not applied: {why}.")
 
 
 def report_outside(records: Sequence[Record]) -> None:

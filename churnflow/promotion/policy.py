@@ -78,6 +78,15 @@ class Policy(Settings):
             *self.rules,
         ]
 
+    @property
+    def needs_baseline(self) -> bool:
+        return any(rule.blocking and rule.needs_baseline for rule in self.all_rules)
+
+    @property
+    def named_values(self) -> list[str]:
+        """The classes and slice values that rules single out."""
+        return [rule.only for rule in self.rules if rule.only is not None]
+
     def decide(self, comparison: Comparison, *, attempt: int = 1, differences: Sequence[str] | None = None) -> Decision:
         """Judge a comparison.
 

@@ -9,8 +9,10 @@ from typing import Literal
 import numpy as np
 
 from churnflow.errors import InputError
+from churnflow.models.card import StoredThreshold
 
-FORMAT = 1
+# Format 2 added fields with defaults, so format 1 opens as it is.
+FORMAT = 2
 _SKETCH_ROWS = 48
 # PostgreSQL holds 5,000 characters in a registered model's tag.
 _MAX_CHARACTERS = 4_800
@@ -33,6 +35,8 @@ class Record:
     candidate: The version that was judged, or that the alias moved to.
     state: A move is "pending" from just before the alias is set until just after.
     sketch: The smallest hashes of the gate rows, by which a second try on them is known.
+    champion_hash, candidate_hash: Of the files that were judged.
+    threshold: The one that production applies to the candidate's scores, if it was declared.
     """
 
     action: Action
@@ -45,6 +49,9 @@ class Record:
     metrics: dict[str, float | None] = field(default_factory=dict)
     data_hash: str | None = None
     sketch: list[str] = field(default_factory=list)
+    champion_hash: str | None = None
+    candidate_hash: str | None = None
+    threshold: StoredThreshold | None = None
     run_id: str | None = None
     report: str | None = None
     who: str = field(default_factory=_user)
@@ -68,7 +75,8 @@ class Record:
         content = json.loads(text)
         if content["format"] > FORMAT:
             raise InputError("This model's history was written by a newer churnflow. Upgrade it.")
-        return cls(**content)
+        threshold = content.get("threshold") and StoredThreshold(*content["threshold"])
+        return cls(**content | {"threshold": threshold, "format": FORMAT})
 
 
 def sketch_of(hashes: np.ndarray) -> list[str]:

@@ -3,8 +3,10 @@
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow import MlflowClient
@@ -12,6 +14,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from churnflow.errors import InputError
+from churnflow.models.contents import content_hash
+from churnflow.models.loading import fetch
 from churnflow.tracking import Run
 
 CHALLENGER = "challenger"
@@ -35,6 +39,12 @@ class Registry:
 
     def uri(self, version: str) -> str:
         return f"models:/{self.name}/{version}"
+
+    def content(self, version: str) -> str | None:
+        """The hash of a version's files as the registry gives them now. None if it has none."""
+        with TemporaryDirectory(prefix="churnflow-") as scratch, suppress(InputError):
+            return content_hash(fetch(self.uri(version), "The model", scratch))
+        return None
 
     def find(self) -> Any:
         """The registered model, or None if there is none. Any other error is raised."""

@@ -1,6 +1,7 @@
 """A limit on one metric, and how strong the evidence must be."""
 
 import math
+from dataclasses import replace
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -54,6 +55,10 @@ class Rule(Settings):
         return self
 
     @property
+    def needs_baseline(self) -> bool:
+        return self.metric in METRICS and "baseline" in METRICS[self.metric].needs
+
+    @property
     def _limit(self) -> tuple[str, float]:
         return next(
             (key, value)
@@ -81,11 +86,7 @@ class Rule(Settings):
 
     def judge(self, comparison: Comparison, level: float, strict_level: float, costs: Costs | None) -> Finding:
         """Passing takes `strict_level`. Failing takes `level`, shared out over the classes or slices."""
-        if (
-            self.metric in METRICS
-            and "baseline" in METRICS[self.metric].needs
-            and not comparison.overall.has("baseline")
-        ):
+        if self.needs_baseline and not comparison.overall.has("baseline"):
             return Finding(str(self), "not applicable", "There is no baseline.", self.blocking)
         views = self._views(comparison)
         shared_level = 1 - (1 - level) / len(views)
@@ -99,10 +100,11 @@ class Rule(Settings):
             )
             findings.append(self._find(where, passing, failing, int(comparison.overall.cells.rows.sum())))
         sign = 1 if self._limit[0] in ("at_least", "above") else -1
-        return min(
+        worst = min(
             findings,
             key=lambda item: (_SEVERITY.index(item.result), -(item.more_rows or 0), sign * (item.value or 0)),
         )
+        return replace(worst, metric=self.metric, per=self.per)
 
     def _views(self, comparison: Comparison) -> dict[str, View | None]:
         if self.per is None:

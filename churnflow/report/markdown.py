@@ -1,6 +1,7 @@
 """A summary for a pull request."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from churnflow.comparison import Comparison
@@ -13,13 +14,15 @@ def _text(text: str) -> str:
     return re.sub(r"(@|://|www(?=\.))", "\\1\u200b", escaped)
 
 
-def summary(title: str, comparison: Comparison, decision: Any) -> str:
+def summary(title: str, comparison: Comparison, decision: Any, notes: Sequence[str] = ()) -> str:
     lines = [
         f"### {_text(title)}" + (f": {decision.verdict}" if decision else ""),
         "",
         headline(comparison),
         "",
     ]
+    if comparison.positive is not None:
+        lines += [f"Positive class: {_text(comparison.positive)}", ""]
     if warning := weighting_warning(comparison):
         lines += [warning, ""]
     lines += ["| Metric | Value | 95% interval |", "|---|--:|--:|"]
@@ -32,4 +35,5 @@ def summary(title: str, comparison: Comparison, decision: Any) -> str:
                 f"{finding.result}{'' if finding.blocking else ' (advisory)'} | {_text(finding.reason)} |"
             )
         lines += ["", _text(decision.summary)]
+    lines += [line for note in notes for line in ("", _text(note))]
     return "\n".join(lines) + "\n"

@@ -11,7 +11,8 @@ import numpy as np
 
 from . import encoders, forms, nodes, outside, scorers
 
-FORMAT = 1
+# Format 2 added fields with defaults, so format 1 opens as it is.
+FORMAT = 2
 
 _TYPES = {
     name: value

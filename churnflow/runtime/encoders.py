@@ -8,9 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from .values import as_keys, as_numbers, select
+from .values import as_keys, as_numbers, folded, select
 
 LARGEST = 1e4
+_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?(?:\d\d)?)$"
 _WORD = re.compile(r"<br\s*/?>|(\w+(?:'\w+)?|[!?])")
 
 
@@ -51,6 +52,7 @@ class CategoryColumn:
 
     name: str
     categories: tuple[str, ...]
+    ignores_case: bool = False
 
     @property
     def outputs(self) -> list[tuple[str, str | None]]:
@@ -58,8 +60,9 @@ class CategoryColumn:
 
     def write(self, column: pd.Series, out: np.ndarray) -> None:
         codes, keys = as_keys(column)
-        index = {category: position for position, category in enumerate(self.categories)}
-        found = np.array([index.get(key, -1) for key in keys])[codes]
+        spelling = folded if self.ignores_case else str
+        index = {spelling(category): position for position, category in enumerate(self.categories)}
+        found = np.array([index.get(spelling(key), -1) for key in keys])[codes]
         out[:] = found == np.arange(len(out))[:, None]
 
 
@@ -161,6 +164,20 @@ class Inputs:
         return array.reshape(len(array), *self.shape)
 
 
+def _without_zone(column: pd.Series) -> pd.Series:
+    """MLflow's signatures take no time zone, and nothing says whether production drops it or converts to UTC."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
+        return column
+    in_utc = pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None)
+    local = pd.to_datetime(column.astype(str).str.replace(_ZONE, r"\1", regex=True), format="ISO8601", errors="coerce")
+    if (moved := local.notna() & (local != in_utc)).any():
+        raise ValueError(
+            f"Column {column.name!r} has a time zone, as in {column[moved].iloc[0]}, but the model's signature takes "
+            "none. Save it without a zone, as the local or UTC times that production sends."
+        )
+    return in_utc
+
+
 def _cast(column: pd.Series, kind: str | None) -> pd.Series:
     if kind is None or column.dtype == kind:
         return column
@@ -171,9 +188,13 @@ def _cast(column: pd.Series, kind: str | None) -> pd.Series:
         if numeric:
             codes, keys = as_keys(column)
             column = pd.Series(np.array([key or None for key in keys])[codes], index=column.index)
-        return column.astype(str).astype(object).where(column.notna(), np.nan)
+        text = column.astype(str).astype(object).where(column.notna(), np.nan)
+        # To scikit-learn's encoders, None and NaN are two categories.
+        if column.dtype == object and column.hasnans:
+            text[[cell is None for cell in column]] = None
+        return text
     if kind.startswith("datetime"):
-        return pd.to_datetime(column, format="ISO8601", utc=True).dt.tz_localize(None).astype(kind)
+        return _without_zone(column).astype(kind)
     if column.dtype.kind in "iu" and np.dtype(kind) == np.int64 and not column.hasnans:
         return column.astype(kind)
     numbers = pd.Series(as_numbers(column), index=column.index)

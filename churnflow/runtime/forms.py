@@ -17,12 +17,16 @@ class Form:
     `fields` gives each column's meaning: "label", "index" (the label's position), "top_score" (the
     label's probability), "probability:K" or "logit:K" (of class K), or "margin" (the log odds of
     the second of two classes). `names` are the column names of a table, and `types` NumPy types.
+
+    `label_threshold` is set where production puts a threshold of its own on the scores. The model is tuned to
+    that one, while the labels that `predict` gives go on following this one, as the champion's did.
     """
 
     fields: tuple[str, ...] = ("label",)
     container: str = "vector"  # or "matrix", "series", "list", "table", "records"
     names: tuple[Any, ...] = ()
     types: tuple[str, ...] = ()
+    label_threshold: float | None = None
 
     def read(self, output: Any, classes: Sequence[Any], threshold: float | None) -> Answers:
         table = tabulate(output)
@@ -42,6 +46,8 @@ class Form:
         return decide(classes, probabilities, threshold)
 
     def write(self, answers: Answers, index: pd.Index | None = None) -> Any:
+        if self.label_threshold is not None:
+            answers = decide(answers.classes, answers.soft, self.label_threshold)
         columns = [_column(field, answers) for field in self.fields]
         if self.types:
             columns = [column.astype(kind) for column, kind in zip(columns, self.types, strict=True)]

@@ -7,7 +7,7 @@ import warnings
 import weakref
 import zipfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +23,19 @@ from .scorers import Caching
 
 def load_pyfunc(folder: str | Path) -> Any:
     import mlflow.pyfunc
+    from mlflow.exceptions import MlflowException
 
     flavors = yaml.safe_load(Path(folder, "MLmodel").read_bytes())["flavors"]
-    # A program exported on the CPU fails to load on a GPU host unless it is told to stay there.
-    config = {"device": "cpu"} if "pytorch" in flavors else None
-    return mlflow.pyfunc.load_model(str(folder), suppress_warnings=True, model_config=config)
+    load = partial(mlflow.pyfunc.load_model, str(folder), suppress_warnings=True)
+    if "pytorch" not in flavors:
+        return load()
+    # An exported program loads only on the device that it was exported on, and MLflow does not record which.
+    try:
+        return load(model_config={"device": "cpu"})
+    except MlflowException as error:
+        if "on 'cuda' device" not in str(error):
+            raise
+    return load(model_config={"device": "cuda"})
 
 
 @dataclass(frozen=True)

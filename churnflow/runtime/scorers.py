@@ -127,10 +127,14 @@ class KerasModel(Caching):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.keras")
             path.write_bytes(self.saved)
-            return keras.saving.load_model(path, compile=False)
+            with keras.device("cpu"):
+                return keras.saving.load_model(path, compile=False)
 
     def probabilities(self, encoded: Any) -> np.ndarray:
-        values = self.network.predict(np.asarray(encoded), batch_size=1024, verbose=0)
+        import keras
+
+        with keras.device("cpu"):
+            values = self.network.predict(np.asarray(encoded), batch_size=1024, verbose=0)
         if values.shape[1] == 1:
             values = np.hstack([np.zeros_like(values) if self.gives_logits else 1 - values, values])
         return softmax(values) if self.gives_logits else values

@@ -19,10 +19,22 @@ _TRUTH = {"true": "1", "false": "0"}
 
 def key_of(value: object) -> str:
     """The text by which values are matched: 1, 1.0, "1" and True agree, while "007" stays itself."""
-    text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value)).strip()
+    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = unicodedata.normalize("NFC", text).strip()
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return _TRUTH.get(text.lower(), text)
+
+
+def folded(key: str) -> str:
+    """A key without its letter case. Single letters keep theirs, since codes such as "a" and "A" often differ."""
+    return key.casefold() if len(key) > 1 else key
+
+
+def is_nested(column: pd.Series) -> bool:
+    """Whether its cells are lists or records."""
+    filled = column.dropna() if column.dtype == object else column[:0]
+    return len(filled) > 0 and isinstance(filled.iloc[0], np.ndarray | list | dict)
 
 
 def positions(values: Iterable[object], among: Iterable[object]) -> np.ndarray:
@@ -33,7 +45,7 @@ def positions(values: Iterable[object], among: Iterable[object]) -> np.ndarray:
 
 def as_keys(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """A code per row and the key of each code. Missing values have the key "" and come last."""
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(column.map(str, na_action="ignore") if is_nested(column) else column)
     keys = [key_of(value) for value in values.tolist()]
     return codes, [*("" if key.lower() in MISSING_WORDS else key for key in keys), ""]
 

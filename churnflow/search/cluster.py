@@ -3,21 +3,20 @@
 import logging
 import os
 import secrets
+import shutil
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partialmethod
+from functools import cache
 from pathlib import Path
 from types import FrameType
-from typing import Any
-from unittest.mock import patch
 
 import psutil
 
-from churnflow.errors import InputError
+from churnflow.errors import ChurnflowError, InputError
 
 REAL_HOME = "CHURNFLOW_REAL_HOME"
 
@@ -25,6 +24,8 @@ REAL_HOME = "CHURNFLOW_REAL_HOME"
 _NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
 # glibc hands large tensors back to the system after each step. Faulting them in again halves an LSTM's speed.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**27), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+# Ray's sockets lie about 66 bytes below its folder, and on macOS a socket's whole path holds 103.
+_LONGEST_ROOT = 24
 _TUNE = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -58,7 +59,7 @@ def environment(values: dict[str, str | None]) -> Iterator[None]:
 @contextmanager
 def ray_session(address: str | None = None) -> Iterator[None]:
     """A Ray that the caller has already started is used as it is, and left running."""
-    with environment(dict(_TUNE)), tempfile.TemporaryDirectory(prefix="churnflow-home-") as home:
+    with environment(dict(_TUNE)):
         import ray
 
         if ray.is_initialized():
@@ -66,7 +67,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             return
         before = signal.getsignal(signal.SIGTERM)
         try:
-            with _local(home) if address in (None, "local") else _joined(str(address)):
+            with _local() if address in (None, "local") else _joined(str(address)):
                 _on_terminate(_interrupt)
                 yield
         finally:
@@ -101,57 +102,89 @@ def _joined(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _local(home: str) -> Iterator[None]:
+def _local() -> Iterator[None]:
     """No switch below is a documented opt-out, so a test watches every address that is contacted."""
     import ray
     from ray._private import ray_constants
-    from ray._private.node import Node
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-    # Without this file in its home, a starting Ray queries the clouds' metadata addresses.
-    Path(home, "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
-    Path(home, ".ray").mkdir(mode=0o700)
-    Path(home, ".ray", "auth_token").touch(mode=0o600)
-    Path(home, ".ray", "auth_token").write_text(secrets.token_hex(32))
+    home = _private_home().name
+    if not Path(home, "ray_bootstrap_config.yaml").exists():
+        # Something has cleared the temporary files since the last start.
+        _private_home.cache_clear()
+        home = _private_home().name
     inherited = {
         "HOME": home,
         "USERPROFILE": home,
         REAL_HOME: str(Path.home()),
-        # This binds Ray to loopback. Ray reads it on import, which may already have happened here.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
         "MLFLOW_RUN_ID": None,
         **_KEEP_MEMORY,
     }
-    # One machine needs no dashboard, autoscaler or log relay, and starting them takes a second.
-    unneeded: dict[str, Any] = dict.fromkeys(
-        ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
-    )
-    with patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
-        try:
-            with environment(inherited), patch.multiple(Node, **unneeded):
-                AuthenticationTokenLoader.instance().reset_cache()
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    _system_config=_NO_IDLE_WORKERS,
-                )
-            yield
-        finally:
-            with patch.object(Node, "kill_all_processes", partialmethod(_kill_now, Node.kill_all_processes)):
-                ray.shutdown()
+    # That variable binds Ray's own processes to loopback. This one may have read it already, on importing Ray.
+    was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with environment(inherited):
+            # Ray would go on using the token of the last cluster that this process met.
             AuthenticationTokenLoader.instance().reset_cache()
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+                _temp_dir=home,
+                _system_config=_NO_IDLE_WORKERS,
+            )
+        # One machine needs no autoscaler, log relay or statistics, and they slow both training and the stop.
+        _kill(_started(home, "monitor.py", "dashboard.py"))
+        yield
+    finally:
+        started = _started(home)
+        ray.shutdown()
+        # Ray leaves its workers and agents to notice by themselves that it has gone.
+        _kill(started)
+        AuthenticationTokenLoader.instance().reset_cache()
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+        for session in Path(home).glob("session_*"):
+            shutil.rmtree(session, ignore_errors=True)
 
 
-def _kill_now(node: Any, kill: Callable[..., None], **options: Any) -> None:
-    """Ray gives each process a second to leave, though nothing in them is worth saving."""
-    workers = []
-    for started in node.all_processes.get("raylet", []):
+@cache
+def _private_home() -> tempfile.TemporaryDirectory[str]:
+    """Ray lets everyone write to its folders, so they go inside one that only this user can enter.
+
+    It lasts as long as this process, since a later start of Ray touches the folders of an earlier one.
+    """
+    home = tempfile.TemporaryDirectory(prefix="ray", dir=_short_root(), ignore_cleanup_errors=True)
+    # Without this file in its home, a starting Ray queries the clouds' metadata addresses.
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
+    Path(home.name, ".ray").mkdir(mode=0o700)
+    Path(home.name, ".ray", "auth_token").touch(mode=0o600)
+    Path(home.name, ".ray", "auth_token").write_text(secrets.token_hex(32))
+    return home
+
+
+def _short_root() -> str:
+    """A temporary folder whose path leaves room for Ray's sockets. A batch scheduler's TMPDIR often does not."""
+    for root in (os.environ.get("RAY_TMPDIR"), tempfile.gettempdir(), "/tmp", "/var/tmp"):
+        if root and os.access(root, os.W_OK) and (os.name == "nt" or len(os.fsencode(root)) <= _LONGEST_ROOT):
+            return root
+    raise ChurnflowError(f"Ray needs a folder whose path has at most {_LONGEST_ROOT} bytes. Name one in RAY_TMPDIR.")
+
+
+def _started(home: str, *scripts: str) -> list[psutil.Process]:
+    """The processes that this one started for the Ray in `home`, or only those scripts, with their own children."""
+    found = []
+    for child in psutil.Process().children():
         with suppress(psutil.Error):
-            workers += psutil.Process(started.process.pid).children(recursive=True)
-    kill(node, **options | {"allow_graceful": False})
-    for worker in workers:
+            words = child.cmdline()
+            if any(home in word for word in words) and (not scripts or any(word.endswith(scripts) for word in words)):
+                found += [child, *child.children(recursive=True)]
+    return found
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
         with suppress(psutil.Error):
-            worker.kill()
+            process.kill()

@@ -1,6 +1,5 @@
 """A search's record in MLflow, a child run per student, and what lets an interrupted search go on."""
 
-import hashlib
 import os
 import pickle
 import shutil
@@ -13,15 +12,14 @@ from mlflow import MlflowClient
 
 from churnflow.errors import InputError
 from churnflow.search.cohorts import Outcome
-from churnflow.tracking import Run
+from churnflow.tracking import Run, search_everywhere, tag_for
 
 _FOLDER = "churnflow.work_folder"
 
 
 def interrupted_run(client: MlflowClient, model: str, facts: dict[str, str]) -> str:
     """The latest retrain of the model, if it is unfinished and began from the same `facts`."""
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    runs = client.search_runs(experiments, f"tags.`churnflow.search_of` = '{_digest(model)}'", max_results=1)
+    runs = search_everywhere(client, f"tags.`churnflow.search_of` = '{tag_for(model)}'")
     if not runs or runs[0].info.status == "FINISHED":
         raise InputError(f"There is no interrupted retrain of {model!r} to resume.")
     changed = [name for name, value in facts.items() if runs[0].data.tags.get(f"churnflow.{name}") != value]
@@ -32,10 +30,6 @@ def interrupted_run(client: MlflowClient, model: str, facts: dict[str, str]) -> 
     return runs[0].info.run_id
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
-
-
 class Journal:
     def __init__(self, run: Run, model: str, facts: dict[str, str]) -> None:
         self.run, self.logged = run, set[str]()
@@ -44,7 +38,7 @@ class Journal:
         ours = earlier and Path(earlier).name.startswith("churnflow-search-") and _is_private(Path(earlier))
         self.folder = Path(str(earlier) if ours else tempfile.mkdtemp(prefix="churnflow-search-"))
         tags = {f"churnflow.{name}": value for name, value in facts.items()}
-        run.log(tags=tags | {_FOLDER: self.folder, "churnflow.search_of": _digest(model)})
+        run.log(tags=tags | {_FOLDER: self.folder, "churnflow.search_of": tag_for(model)})
         children = f"tags.`mlflow.parentRunId` = '{run.id}'"
         for child in run.client.search_runs([run.info.experiment_id], children, max_results=50_000) if earlier else ():
             if child.info.status == "FINISHED":
@@ -56,7 +50,7 @@ class Journal:
         return dict(pickle.loads(file.read_bytes()) for file in self.folder.glob("*.pkl"))
 
     def keep(self, name: str, outcome: Outcome) -> None:
-        file = self.folder / f"{_digest(name)}.pkl"
+        file = self.folder / f"{tag_for(name)}.pkl"
         if outcome.scorer is not None and not file.exists():
             file.with_suffix(".part").write_bytes(cloudpickle.dumps((name, outcome)))
             file.with_suffix(".part").rename(file)

@@ -60,12 +60,18 @@ def _tuned(search: Search, candidates: Sequence[Trained]) -> list[Trained]:
 
 @dataclass(frozen=True)
 class Shared:
+    """`weights` are the rows' weights in production, for choosing and for judging."""
+
     rows: Part
     classes: tuple[Any, ...]
     names: tuple[str, ...]
     student: Student
     spaces: Sequence[Space]
     config: Config
+    weights: np.ndarray | None = None
+
+    def weighting(self, rows: np.ndarray) -> Weighting:
+        return Weighting(None if self.weights is None else self.weights[rows])
 
     def part(self, rows: np.ndarray) -> Part:
         weights, times = self.rows.weights, self.rows.times
@@ -107,7 +113,7 @@ class Replicate:
             classes,
             selection.labels,
             selection.champion,
-            Weighting(),
+            shared.weighting(self.selection),
             None,
             Policy(),
             config.gain_share,
@@ -126,7 +132,7 @@ class Replicate:
         for trained, new in zip(candidates, answers, strict=True):
             comparison = Comparison(
                 Coded(classes, test.labels, {"champion": old, "candidate": new, "baseline": answers[0]}, None),
-                Weighting(),
+                shared.weighting(self.test),
             )
             figures = {name: comparison.estimate(name).value for name in METRICS}
             rows.append({"name": trained.name, "method": trained.method.name, "params": trained.params, **figures})

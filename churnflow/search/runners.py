@@ -52,14 +52,16 @@ class OnRay:
         from churnflow.search.tuning import Failure, capacity, run_jobs
 
         groups, cohorts = _by_material(plans), list[tuple[Plan, ...]]()
-        room = capacity(self.config, any(materials[key].student.uses_gpu for key in groups))
-        for key, members in groups.items():
+        rooms = {key: capacity(self.config, materials[key].student.uses_gpu) for key in groups}
+        # Cohorts for a GPU go first, or those for the CPU would take the cores that they need beside it.
+        for key, members in sorted(groups.items(), key=lambda group: -rooms[group[0]].gpus):
+            room = rooms[key]
             if key not in self.stored:
                 self.stored[key] = ray.put(materials[key])
             # The baseline outlasts a time budget, and must not take others along.
             alone = [plan for plan in members if plan.required and self.deadline]
             rest = [plan for plan in members if plan not in alone]
-            slots = max(1, round(room.slots * len(members) / len(plans)))
+            slots = max(1, round(room.slots * len(members) / sum(rooms[plan.material] == room for plan in plans)))
             cohorts += [(plan,) for plan in alone] + lay_out(rest, materials[key], self.config, slots, room.memory)
 
         def collect(job: CohortJob, result: Any) -> None:
@@ -75,10 +77,10 @@ class OnRay:
             jobs = [CohortJob(cohort, self.deadline) for cohort in cohorts]
             cohorts.clear()
             count = sum(job.size for job in jobs)
-            with progress(
-                f"Training {count} student{'s' * (count > 1)} on {'GPU' if room.gpus else 'CPU'}", count
-            ) as update:
-                run_jobs(jobs, self.stored, room, self.config, collect, update)
+            needs = [rooms[job.plans[0].material] for job in jobs]
+            devices = " and ".join(dict.fromkeys("GPU" if room.gpus else "CPU" for room in needs))
+            with progress(f"Training {count} student{'s' * (count > 1)} on {devices}", count) as update:
+                run_jobs(jobs, self.stored, needs, self.config, collect, update)
 
 
 @dataclass

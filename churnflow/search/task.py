@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from churnflow.data.columns import fit_table
+from churnflow.data.privacy import Privacy
 from churnflow.errors import InputError, listing
 from churnflow.methods import Rows
 from churnflow.runtime.answers import Answers
@@ -61,6 +62,7 @@ class Task:
     champion: Node | None = None
     threshold: float | None = None
     unlabelled: Features | None = None
+    privacy: Privacy | None = None
 
     @cached_property
     def is_table(self) -> bool:
@@ -94,6 +96,8 @@ class Task:
 
     def material(self, student: Student, class_weights: np.ndarray | None) -> Material:
         encoder = student.encoder(self.training.features, self.names, self.champion)
+        if self.privacy:
+            encoder = self.privacy.encoder(encoder, self.training.features)
         start = (
             student.start(self.champion, encoder, self.classes)
             if self.champion and "warm_start" in student.supports

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +25,7 @@ from churnflow.runtime.scorers import DEVICE
 from churnflow.search.cluster import REAL_HOME, environment
 from churnflow.search.cohorts import Place
 from churnflow.search.config import Config
+from churnflow.search.devices import fall_back, gpu_problem
 
 _FILE = "state.pkl"
 _PROGRESS_SECONDS = 1.0
@@ -66,9 +68,18 @@ def capacity(config: Config, uses_gpu: bool) -> Capacity:
         )
     if not cpus:
         raise InputError("The Ray cluster has no CPUs to train on.")
-    wanted = wanted if uses_gpu else 0
+    node = ray.get_runtime_context().get_node_id()
+    wanted = wanted if uses_gpu and wanted and _gpu_works(wanted, config.gpus_per_trial, node) else 0
     slots = int(min(gpus / wanted, cpus) if wanted else cpus)
     return Capacity(slots, 1, wanted, total.get("memory", 0) / slots)
+
+
+@cache
+def _gpu_works(gpus: float, asked: float | None, node: str) -> bool:
+    """Tried in a worker, since the driver may be on a host without one. `node` differs for each start of Ray."""
+    if problem := ray.get(ray.remote(gpu_problem).options(num_gpus=gpus).remote()):
+        fall_back(problem, asked)
+    return not problem
 
 
 def _trial(
@@ -101,7 +112,10 @@ def _trial(
         on_gpu = tune.get_context().get_trial_resources().required_resources.get("GPU", 0) > 0
         try:
             job = jobs[config["job"]]
-            place = Place("cuda" if on_gpu else "cpu", report, state, lambda key: ray.get(shared[key]))
+            # On a cluster of unlike hosts, this GPU may not be like the one that was tried.
+            place = Place(
+                "cuda" if on_gpu and not gpu_problem() else "cpu", report, state, lambda key: ray.get(shared[key])
+            )
             DEVICE.set(place.device)
             with threadpool_limits(1):
                 state = job.run(place)
@@ -158,12 +172,17 @@ class _OnError(tune.Stopper):
 def run_jobs(
     jobs: Sequence[Job],
     shared: dict[int, Any],
-    room: Capacity,
+    rooms: Sequence[Capacity],
     config: Config,
     on_result: Callable[[Any, Any], None],
     on_progress: Callable[[float], None],
 ) -> None:
-    """`shared` holds references to the object store. `on_result` gets each job and its result, or a `Failure`."""
+    """`shared` holds references to the object store, and `rooms` each job's resources.
+
+    `on_result` gets each job and its result, or a `Failure`.
+    """
+    slots = sum(room.slots for room in set(rooms))
+    bundles = [tune.PlacementGroupFactory([{"CPU": room.cpus, "GPU": room.gpus}]) for room in rooms]
     collector = _Collector(jobs, on_result, on_progress)
     trainable = tune.with_parameters(
         _trial,
@@ -173,7 +192,7 @@ def run_jobs(
         paths=list(map(os.path.abspath, sys.path)),
     )
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(room.slots, len(jobs)))}
+    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(slots, len(jobs)))}
     with (
         tempfile.TemporaryDirectory(prefix="churnflow-tune-") as scratch,
         redirect_stdout(io.StringIO()),
@@ -181,9 +200,9 @@ def run_jobs(
     ):
         storage = config.storage_path or scratch
         tuner = tune.Tuner(
-            tune.with_resources(trainable, {"cpu": room.cpus, "gpu": room.gpus}),
+            tune.with_resources(trainable, lambda trial: bundles[trial["job"]]),
             param_space={"job": tune.grid_search(list(range(len(jobs))))},
-            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=room.slots),
+            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=slots),
             run_config=tune.RunConfig(
                 name=Path(scratch).name,
                 storage_path=storage if "://" in storage else str(Path(storage).expanduser().resolve()),

@@ -9,6 +9,7 @@ import numpy as np
 from churnflow.console import note
 from churnflow.data.columns import kind_of
 from churnflow.errors import InputError, unknown
+from churnflow.models.libraries import spare_gpu_memory
 from churnflow.models.model import Model
 from churnflow.runtime.values import Features, select
 from churnflow.students import factory
@@ -83,6 +84,7 @@ def _named(name: str, settings: dict[str, Any], features: Features, names: Seque
 
 def _of_factory(path: str, features: Features, names: Sequence[str], classes: int) -> type[Student]:
     """A trial build tells which framework the factory uses."""
+    spare_gpu_memory()
     images = isinstance(features, np.ndarray) and features.ndim > 2
     try:
         built = factory.build(path, (3, 32, 32) if images else (len(names) or features.shape[1],), classes)

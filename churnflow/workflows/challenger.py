@@ -8,11 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from churnflow.data.profiles import profiles_of
 from churnflow.models.card import Card
 from churnflow.models.export import annotate, save_served
 from churnflow.models.interface import Interface
 from churnflow.models.loading import load
 from churnflow.models.model import Model, open_model
+from churnflow.models.outputs import Reading
 from churnflow.promotion.registry import CHALLENGER, Registry
 from churnflow.report import figures
 from churnflow.report.page import Context
@@ -77,30 +79,28 @@ def register(
     card = Card(
         classes=task.classes,
         output="logits" if kinds & {"logit", "margin"} else "probabilities" if kinds == {"probability"} else None,
-        # Only a threshold that the user declared applies on top of what a model serves.
-        threshold=task.threshold if getattr(prepared.champion.reader, "rethreshold", False) else None,
+        threshold=task.threshold if prepared.champion.declared else None,
         split=prepared.recipe,
         inputs=task.names,
         student=search.student.recipe,
         generation=old.card.generation + 1 if old.card else 1,
         pyfunc_only=pyfunc_only,
     )
-    annotate(
-        folder,
-        card,
-        prepared.split.lineage + old.lineage if trained.from_champion else prepared.split.lineage,
-    )
-    candidate = open_model(load(folder, "candidate"), prepared.gate, prepared.options.reading("baseline"))
+    parts, columns = prepared.split, profiles_of(task.training.features, map(prepared.data.label_of, task.names))
+    annotate(folder, card, parts.lineage + parts.inherited if trained.from_champion else parts.lineage, columns)
+    candidate = open_model(load(folder, "candidate"), prepared.gate, Reading())
 
     save_served(picked.scored[0].trained.node, Interface(Form(), None, code=interface.code), scratch / "baseline")
-    annotate(scratch / "baseline", card.model_copy(update={"output": None}), prepared.split.lineage)
+    annotate(scratch / "baseline", card.model_copy(update={"output": None}), parts.lineage, columns)
     run.client.log_artifacts(run.id, str(scratch / "baseline"), "baseline")
     # A resumed run may have got this far before.
     earlier = [
-        found for found in run.client.search_model_versions(f"run_id = '{run.id}'") if found.name == registry.name
+        str(found.version)
+        for found in run.client.search_model_versions(f"run_id = '{run.id}'")
+        if found.name == registry.name and registry.content(str(found.version)) == candidate.loaded.content
     ]
     tags = {BASELINE_TAG: f"runs:/{run.id}/baseline", "churnflow.method": trained.name}
-    version = str(earlier[0].version) if earlier else registry.register(folder, run, tags)
+    version = earlier[0] if earlier else registry.register(folder, run, tags)
     registry.client.set_registered_model_alias(registry.name, CHALLENGER, version)
     return candidate, version
 

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from churnflow.data.dataset import Source
-from churnflow.evaluator.judging import REPORT, judge, log_files, predict
+from churnflow.evaluator.judging import REPORT, judge, log_files
 from churnflow.evaluator.options import Options
+from churnflow.evaluator.predicting import predict
 from churnflow.report.page import Context
 from churnflow.tracking import connect, start_run, store_errors
 from churnflow.workflows.copies import Copies
@@ -27,15 +28,22 @@ def compare(
     summary: str | Path | None = None,
     **options: Any,
 ) -> Result:
-    stated, copies = Options(**options), Copies(report, summary)
+    stated, copies = Options.of("compare", options), Copies.checked(report, summary, data, options.get("shares"))
     rows, client = stated.read(data, target), connect()
     models = {"champion": champion, "candidate": candidate, "baseline": baseline}
     columns = {"champion": champion_column, "candidate": candidate_column, "baseline": baseline_column}
-    comparison = judge(rows, predict(rows, models, columns, stated), stated)
+    predicted = predict(rows, models, columns, stated)
+    comparison = judge(predicted.rows, predicted.answers, stated)
     names = {role: str(models[role] or columns[role]) for role in models if models[role] or columns[role]}
+    context = Context(f"{names['candidate']} against {names['champion']}", notes=predicted.notes)
     with start_run(client, "compare") as run:
         run.log(comparison.metrics, tags={f"churnflow.{role}": name for role, name in names.items()})
-        copies.write(
-            log_files(run, comparison, rows, stated, Context(f"{names['candidate']} against {names['champion']}"))
-        )
-    return Result(comparison.metrics, run_id=run.id, report=str(report or run.link(REPORT)), comparison=comparison)
+        copies.write(log_files(run, comparison, predicted.rows, predicted.columns, stated, context))
+    return Result(
+        comparison.metrics,
+        run_id=run.id,
+        report=str(report or run.link(REPORT)),
+        notes=predicted.notes,
+        details={"left_out": predicted.left_out},
+        comparison=comparison,
+    )

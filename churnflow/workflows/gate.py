@@ -1,6 +1,6 @@
 """Judging a registered candidate and acting on the verdict, for `retrain` and `promote` alike."""
 
-import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from churnflow.evaluator.judging import REPORT, judge, log_files
 from churnflow.evaluator.options import Options
 from churnflow.models.drop_in import differences
 from churnflow.models.model import Model
-from churnflow.promotion import ledger
+from churnflow.promotion import ledger, records, tries
 from churnflow.promotion.decision import Decision, Finding
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record, sketch_of
@@ -18,6 +18,7 @@ from churnflow.promotion.registry import Registry
 from churnflow.report.page import Context
 from churnflow.runtime.answers import Answers
 from churnflow.tracking import Run, json_ready
+from churnflow.workflows import advice
 from churnflow.workflows.copies import Copies
 from churnflow.workflows.result import Result
 
@@ -33,8 +34,10 @@ _IN_HISTORY = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gate:
+    """`again` are the options with which `promote` would repeat this judging."""
+
     registry: Registry
     champion: Model
     champion_version: str
@@ -43,6 +46,7 @@ class Gate:
     policy: Policy
     pyfunc_only: bool
     copies: Copies
+    again: dict[str, Any]
 
     def meet(
         self,
@@ -55,90 +59,82 @@ class Gate:
         move: bool,
         record: bool = True,
         force: str | None = None,
+        doubts: Sequence[Finding] = (),
     ) -> Result:
-        """`known` holds the champion's answers on the rows, and any baseline's.
+        """`known` holds the champion's answers on the rows, and any baseline's. `doubts` join the rules' findings.
 
         With `move`, a passing or forced candidate becomes champion. Without `record` the registry is untouched.
         """
-        comparison = judge(self.rows, known | {"candidate": candidate.answer(self.rows.features)}, self.options)
-        sketch = sketch_of(hash_features(self.rows.features, self.champion.inputs.columns))
-        attempt = ledger.read(self.registry).attempt(version, sketch)
+        answers = known | {"candidate": candidate.score(self.rows)}
+        comparison = judge(self.rows, answers, self.options, self.policy.named_values)
+        entry = self._entry(run, candidate, version, comparison.metrics)
+        attempt = tries.count(run, self.registry.name, entry, ledger.read(self.registry).records)
         gaps = differences(self.champion, candidate, self.rows, pyfunc_only=self.pyfunc_only)
-        decision = self.policy.decide(comparison, attempt=attempt, differences=gaps)
+        decision = self.policy.decide(comparison, attempt=attempt, differences=gaps).with_findings(*doubts)
         context = replace(context, title=f"{self.registry.name}: version {version} against {self.champion_version}")
-        details: dict[str, Any] = {
+        details = {
             "policy": self.policy.model_dump(mode="json"),
             "metrics": comparison.metrics,
-            "data_hash": self.rows.digest,
-        }
-        details |= {
+            "positive": comparison.positive,
             "model": self.registry.name,
             "champion_version": int(self.champion_version),
             "candidate_version": int(version),
+            **{name: getattr(entry, name) for name in ("data_hash", "champion_hash", "candidate_hash")},
         }
 
-        def publish(decision: Decision, moved: bool) -> None:
-            self.copies.write(log_files(run, comparison, self.rows, self.options, replace(context, decision=decision)))
-            log_verdict(decision, moved)
+        def publish(decision: Decision) -> None:
+            columns, page = [*self.champion.known_inputs, *candidate.known_inputs], replace(context, decision=decision)
+            self.copies.write(log_files(run, comparison, self.rows, columns, self.options, page))
+            log_verdict(decision, moved=False)
 
         def log_verdict(decision: Decision, moved: bool) -> None:
-            run.log_json(details | decision.to_dict() | {"promoted": moved, "format": 1}, "decision.json")
+            run.log_json(details | decision.to_dict() | {"promoted": moved, "format": records.FORMAT}, "decision.json")
             run.log(tags={"verdict": decision.verdict, "churnflow.promoted": moved})
 
         # The evidence is stored before the alias moves, so that no champion lacks it.
         run.log(comparison.metrics)
-        publish(decision, moved=False)
-        action: Any = "promote" if move and decision.verdict == "promote" else "force" if move and force else "decision"
-        entry = Record(
-            action,
-            self.registry.alias,
-            self.champion_version,
-            version,
-            force if action == "force" and force else decision.summary,
-            decision.verdict,
-            metrics=json_ready({name: comparison.metrics[name] for name in _IN_HISTORY if name in comparison.metrics}),
+        publish(decision)
+        entry = replace(entry, verdict=decision.verdict, reason=decision.summary)
+        if move and decision.verdict == "promote":
+            entry = replace(entry, action="promote")
+        elif move and force:
+            entry = replace(entry, action="force", reason=force)
+        stored = ledger.write(self.registry, entry, details | decision.to_dict()) if record else entry
+        if stored.reason != entry.reason:
+            decision = decision.with_findings(Finding("Same models", "unsettled", stored.reason))
+            publish(decision)
+        if stored.moved:
+            log_verdict(decision, moved=True)
+            step = advice.after_move(self.registry, self.champion_version, version, forced=stored.action == "force")
+        else:
+            step = advice.after_verdict(self.registry, decision, {"candidate": version, **self.again})
+        return Result(
+            metrics=comparison.metrics,
+            verdict=decision.verdict,
+            run_id=run.id,
+            champion_version=int(self.champion_version),
+            candidate_version=int(version),
+            promoted=stored.moved,
+            report=str(self.copies.report or entry.report),
+            notes=[*context.notes, step],
+            comparison=comparison,
+            decision=decision,
+        )
+
+    def _entry(self, run: Run, candidate: Model, version: str, metrics: dict[str, float]) -> Record:
+        """The history's record of this judging, still without its verdict."""
+        return Record(
+            action="decision",
+            alias=self.registry.alias,
+            champion=self.champion_version,
+            candidate=version,
+            reason="",
+            metrics=json_ready({name: metrics[name] for name in _IN_HISTORY if name in metrics}),
             data_hash=self.rows.digest,
-            sketch=sketch,
+            sketch=sketch_of(hash_features(self.rows.features, self.champion.inputs.columns)),
+            champion_hash=self.champion.loaded.content,
+            candidate_hash=candidate.loaded.content,
+            threshold=candidate.declared_threshold,
             run_id=run.id,
             report=run.link(REPORT),
         )
-        stored = ledger.write(self.registry, entry, details | decision.to_dict()) if record else entry
-        if stored.champion != entry.champion:
-            decision = replace(
-                decision, findings=(*decision.findings, Finding("Same champion", "unsettled", stored.reason))
-            )
-            publish(decision, moved=False)
-        elif stored.moved:
-            log_verdict(decision, moved=True)
-        return Result(
-            comparison.metrics,
-            decision.verdict,
-            run.id,
-            int(self.champion_version),
-            int(version),
-            stored.moved,
-            str(self.copies.report or entry.report),
-            [*context.notes, self._next_step(decision, version, stored)],
-            {},
-            comparison,
-            decision,
-        )
-
-    def _next_step(self, decision: Decision, version: str, stored: Record) -> str:
-        name, alias = self.registry.name, self.registry.alias
-        same = f"--model {shlex.quote(name)}" + f" --alias {alias}" * (alias != "champion")
-        if stored.moved:
-            forced = ", by force" if stored.action == "force" else ""
-            staged = self.registry.version(self.champion_version).current_stage == "Production"
-            stage = f" Stages are left alone, so production must load models:/{name}@{alias} to get it." * staged
-            return f"Version {version} is now {name}@{alias}{forced}.{stage} To undo that: churnflow rollback {same}"
-        stays = f"The alias {alias!r} has not moved."
-        if decision.verdict == "promote":
-            rest = f"--candidate {version} --data FILE --target {shlex.quote(str(self.rows.target))}"
-            return f"{stays} To move it: churnflow promote {same} {rest}"
-        if decision.verdict == "inconclusive":
-            return (
-                f"{stays} Label more rows that neither model has seen, then judge version {version} on "
-                "them with churnflow promote."
-            )
-        return f"{stays} The report shows where the candidate loses; more or newer training rows are the usual remedy."

@@ -11,7 +11,7 @@ from churnflow.workflows.result import Result
 @store_errors()
 def history(model: str, *, alias: str = "champion") -> Result:
     """`result["history"]` lists the records, oldest first. It changes nothing."""
-    registry = Registry(connect(), model, alias)
+    registry = Registry(connect(to_write=False), model, alias)
     state = ledger.read(registry)
     versions = {version for record in state.records for version in (record.champion, record.candidate) if version}
     deleted = sorted((version for version in versions if registry.version(version) is None), key=int)

@@ -4,24 +4,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from churnflow.comparison import compare
 from churnflow.data.dataset import Dataset, Source
 from churnflow.errors import ChurnflowError, InputError
+from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
-from churnflow.models.loading import load
+from churnflow.evaluator.predicting import left_out_notes, unseen_rows
+from churnflow.models.card import StoredThreshold
+from churnflow.models.fitness import Findings
+from churnflow.models.loading import Loaded, load
 from churnflow.models.model import Model, open_model
+from churnflow.models.outputs import Reading
 from churnflow.promotion import ledger
+from churnflow.promotion.decision import Finding
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import CHALLENGER, Registry
 from churnflow.report.page import Context
+from churnflow.runtime.answers import Answers
 from churnflow.settings import Document
 from churnflow.tracking import connect, start_run, store_errors
+from churnflow.workflows import advice
 from churnflow.workflows.copies import Copies
 from churnflow.workflows.gate import BASELINE_TAG, Gate
 from churnflow.workflows.result import Result
+from churnflow.workflows.rows import threshold_notes
 
 
 @store_errors()
@@ -42,37 +48,64 @@ def promote(
     **options: Any,
 ) -> Result:
     """Judge `candidate`, a version or alias and by default the challenger, on held-out labelled rows."""
-    stated, rules, copies = Options(**options), Policy.load(policy), Copies(report, summary)
+    stated, rules = Options.of("promote", options), Policy.load(policy)
+    copies = Copies.checked(report, summary, data, policy, options.get("shares"))
     if force is not None and not force.strip():
         raise InputError("--force needs a reason, which goes into the history.")
     registry = Registry(connect(), model, alias)
     version, state = registry.resolve(candidate or CHALLENGER), ledger.read(registry)
     ledger.report_outside(state.unsaved)
     _check_roles(registry, state.champion, version, first)
-    rows = stated.read(data, target).require_labels()
-    new = open_model(load(registry.uri(version), "candidate"), rows, stated.reading("candidate"))
+    given = stated.read(data, target).require_labels()
+    again = {"data": advice.file_name(data), "target": given.target, "policy": advice.policy_option(policy, rules)}
+    again |= {"pyfunc_only": pyfunc_only, **advice.stated_options(stated)}
+
+    new_files = load(registry.uri(version), "candidate")
+    pyfunc_only |= bool(new_files.card and new_files.card.pyfunc_only)
+    old_files = None if state.champion is None else _try_to_load(registry.uri(state.champion), "champion")
+    readings = _readings(stated, _stored_threshold(state, version, old_files, new_files), pyfunc_only)
+    new = open_model(new_files, given, readings["candidate"])
     if state.champion is None:
-        return _first(registry, new, version, rows, dry_run)
-    old = open_model(load(registry.uri(state.champion), "champion"), rows, stated.reading("champion"))
-    given, rows = len(rows), _unseen(rows, old, new)
-    left_out = given - len(rows)
-    notes = [f"Left {left_out:,} rows out of the judging, because a model was trained or chosen on them."] * (
-        left_out > 0
+        return _first(registry, new, version, given, stated, dry_run)
+    try:
+        if not isinstance(old_files, Loaded):
+            raise InputError(old_files)
+        old = open_model(old_files, given, readings["champion"])
+        rows = unseen_rows(given, (old, new), stated)
+        notes = [*left_out_notes(len(given) - len(rows)), *_changes(rows, {"champion": old, "candidate": new}, stated)]
+        known = {"champion": old.score(rows)}
+    except InputError as error:
+        if force is None:
+            raise InputError(f"{error} To promote with no comparison, pass --force REASON.") from error
+        return _unjudged(registry, state.champion, new, version, given, f"{force} (Not judged: {error})", dry_run)
+
+    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), rows, readings["baseline"], rules)
+    group = new_files.card.split.group if new_files.card else None
+    gate = Gate(
+        registry=registry,
+        champion=old,
+        champion_version=state.champion,
+        rows=rows,
+        options=stated.grouped_by(group if group and rows.has([group]) else None),
+        policy=rules,
+        pyfunc_only=pyfunc_only,
+        copies=copies,
+        again=again,
     )
-    group = new.loaded.card.split.group if new.loaded.card else None
-    stated = stated.grouped_by(group if group and rows.has([group]) else None)
-    predictions = {"champion": old.answer(rows.features)}
-    if uri := registry.version(version).tags.get(BASELINE_TAG):
-        predictions["baseline"] = open_model(load(uri, "baseline"), rows, stated.reading("baseline")).answer(
-            rows.features
-        )
-    pyfunc_only |= bool(new.loaded.card and new.loaded.card.pyfunc_only)
-    gate = Gate(registry, old, state.champion, rows, stated, rules, pyfunc_only, copies)
+    context = Context(notes=[*threshold_notes(old, stated), *notes])
     with start_run(registry.client, f"promote {model}") as run:
         result = gate.meet(
-            run, new, version, predictions, Context(notes=notes), move=not dry_run, record=not dry_run, force=force
+            run,
+            new,
+            version,
+            known | baseline,
+            context,
+            move=not dry_run,
+            record=not dry_run,
+            force=force,
+            doubts=doubts,
         )
-    return replace(result, details={"left_out": left_out})
+    return replace(result, details={"left_out": len(given) - len(rows)})
 
 
 def _check_roles(registry: Registry, champion: str | None, version: str, first: bool) -> None:
@@ -88,34 +121,90 @@ def _check_roles(registry: Registry, champion: str | None, version: str, first: 
         raise InputError(f"Version {version} is already {where}.")
 
 
-def _unseen(rows: Dataset, *models: Model) -> Dataset:
-    """Without the rows on which either model was trained or chosen."""
-    hashes: dict[Any, np.ndarray] = {}
-    seen = np.any([mask for model in models for mask in model.loaded.lineage.find(rows, hashes)], axis=0)
-    if seen.all():
-        raise InputError(
-            f"The champion or the candidate has seen all {len(rows):,} rows of {rows.name}. Judge on new rows."
-        )
-    return rows.take(np.flatnonzero(~seen))
+def _try_to_load(uri: str, role: str) -> Loaded | str:
+    """The model, or why it does not load."""
+    try:
+        return load(uri, role)
+    except InputError as error:
+        return str(error)
 
 
-def _first(registry: Registry, candidate: Model, version: str, rows: Dataset, dry_run: bool) -> Result:
-    answers = candidate.answer(rows.features)
-    metrics = {"candidate_accuracy": compare(rows.labels, answers, answers).metrics["candidate_accuracy"]}
-    entry = Record(
-        "first",
-        registry.alias,
-        None,
-        version,
-        "The first champion, by --first.",
-        "promote",
-        metrics=dict(metrics),
-        data_hash=rows.digest,
-    )
-    if not dry_run and not (stored := ledger.write(registry, entry)).moved:
-        raise ChurnflowError(stored.reason)
+def _stored_threshold(
+    state: ledger.Snapshot, version: str, old: Loaded | str | None, new: Loaded
+) -> StoredThreshold | None:
+    """The user's latest word on production's threshold."""
+    of_champion = state.threshold or (old.stored_threshold if isinstance(old, Loaded) else None)
+    is_newer = int(version) > int(state.champion or 0)
+    return (new.stored_threshold or of_champion) if is_newer else (of_champion or new.stored_threshold)
+
+
+def _readings(stated: Options, stored: StoredThreshold | None, pyfunc_only: bool) -> dict[str, Reading]:
+    """Production applies its threshold to whichever model is champion, unless the user names a new one."""
+    if stated.candidate_threshold is None:
+        stated = stated.model_copy(update={"candidate_threshold": stated.champion_threshold})
+    readings = {role: stated.reading(role, pyfunc_only=pyfunc_only) for role in ("champion", "candidate")}
+    return {
+        role: reading.or_else(stored) for role, reading in (readings | {"baseline": stated.reading("baseline")}).items()
+    }
+
+
+def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[str]:
+    findings = Findings(options.accepted(rows))
+    for role, model in models.items():
+        cast, used = model.cast(rows), model.known_inputs
+        findings.check_spelling(model, cast)
+        learnt = {name: profile for name, profile in model.profiles.items() if name in used}
+        findings.check(cast, learnt, where=f"Unlike in what the {role} learnt")
+    findings.refuse_broken()
+    return findings.notes()
+
+
+def _baseline(
+    uri: str | None, rows: Dataset, reading: Reading, policy: Policy
+) -> tuple[dict[str, Answers], list[Finding]]:
+    """Its answers, or else a finding, since a rule that cannot be checked must not pass."""
+    if uri is None:
+        return {}, []
+    try:
+        return {"baseline": open_model(load(uri, "baseline"), rows, reading).score(rows)}, []
+    except InputError as error:
+        return {}, [Finding("Baseline", "unsettled", str(error), blocking=policy.needs_baseline)]
+
+
+def _first(
+    registry: Registry, candidate: Model, version: str, rows: Dataset, options: Options, dry_run: bool
+) -> Result:
+    answers = candidate.score(rows)
+    measured = judge(rows, {"champion": answers, "candidate": answers}, options).metrics
+    metrics = {"candidate_accuracy": measured["candidate_accuracy"]}
+    entry = Record("first", registry.alias, None, version, "The first champion, by --first.", "promote")
+    _move(registry, replace(entry, metrics=dict(metrics)), candidate, rows, dry_run)
     told = (
         f"Version {version} {'would become' if dry_run else 'is now'} {registry.name}@{registry.alias}. "
         "There was none to compare with."
     )
     return Result(metrics, "promote", candidate_version=int(version), promoted=not dry_run, notes=[told])
+
+
+def _unjudged(
+    registry: Registry, champion: str, candidate: Model, version: str, rows: Dataset, reason: str, dry_run: bool
+) -> Result:
+    """A forced move when no comparison can be made. The candidate must still load and answer."""
+    entry = Record("force", registry.alias, champion, version, reason, "inconclusive")
+    candidate.score(rows)
+    _move(registry, entry, candidate, rows, dry_run)
+    moved = advice.after_move(registry, champion, version, forced=True)
+    return Result(
+        verdict="inconclusive",
+        champion_version=int(champion),
+        candidate_version=int(version),
+        promoted=not dry_run,
+        notes=[reason, f"The alias {registry.alias!r} has not moved." if dry_run else moved],
+    )
+
+
+def _move(registry: Registry, entry: Record, candidate: Model, rows: Dataset, dry_run: bool) -> None:
+    facts: dict[str, Any] = {"candidate_hash": candidate.loaded.content, "threshold": candidate.declared_threshold}
+    entry = replace(entry, data_hash=rows.digest, **facts)
+    if not dry_run and not (stored := ledger.write(registry, entry)).moved:
+        raise ChurnflowError(stored.reason)

@@ -34,6 +34,8 @@ class Result:
 
     def __getitem__(self, key: str) -> Any:
         """The keys of `--json`."""
+        if key == "positive" and self.comparison:
+            return self.comparison.positive
         return self.details[key] if key in self.details else getattr(self, key)
 
     def to_json(self) -> dict[str, Any]:
@@ -43,4 +45,5 @@ class Result:
             if name not in ("details", "comparison", "decision", "table")
         }
         own |= {"decision": self.decision.to_dict() if self.decision else None}
+        own |= {"positive": self.comparison.positive if self.comparison else None}
         return json_ready({name: value for name, value in own.items() if value is not None} | self.details)

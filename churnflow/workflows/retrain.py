@@ -1,6 +1,5 @@
 """`retrain`: the main job."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +29,7 @@ from churnflow.settings import Document
 from churnflow.students import Student
 from churnflow.students.choosing import choose
 from churnflow.tracking import connect, start_run, store_errors
-from churnflow.workflows import challenger, rows
+from churnflow.workflows import advice, challenger, resuming, rows
 from churnflow.workflows.copies import Copies
 from churnflow.workflows.gate import Gate
 from churnflow.workflows.preparation import Prepared, Sources, prepare
@@ -66,19 +65,23 @@ def retrain(
 
     The arguments are those of `churnflow retrain`, which docs/settings.md lists.
     """
-    began, settings, copies = time.time(), Config.load(config), Copies(report, summary)
+    began, settings, stated = time.time(), Config.load(config), Options.of("retrain", options)
+    copies = Copies.checked(report, summary, data, holdout, unlabelled, config, policy, options.get("shares"))
     budget = _share(max_bad_churn)
     rules, methods = _within(Policy.load(policy), budget), spaces(settings, method)
     registry = Registry(connect(), model, alias)
     version = registry.require_champion("Make one with `churnflow train`, or restore it with `churnflow rollback`.")
-    ledger.report_outside(ledger.read(registry).unsaved)
+    state = ledger.read(registry)
+    ledger.report_outside(state.unsaved)
 
-    given = Sources(data, target, holdout, holdout_since, unlabelled)
-    prepared = prepare(load(registry.uri(version), "champion"), given, Options(**options), settings, seed, pyfunc_only)
+    given, old = Sources(data, target, holdout, holdout_since, unlabelled), load(registry.uri(version), "champion")
+    prepared = prepare(
+        old, given, stated, settings, seed=seed, pyfunc_only=pyfunc_only, stored_threshold=state.threshold
+    )
     learner = _student(prepared, rows.student_settings(settings, student))
     one_model = single_model or prepared.interface.flavor not in (None, "sklearn")
     search = Search(prepared.task, learner, methods, settings, prepared.selector(rules, settings, budget), one_model)
-    facts = {"champion_version": version, "data": prepared.data.digest, "settings": _digest(search, prepared)}
+    facts = resuming.facts(search, prepared, version, alias=alias, single_model=single_model, pyfunc_only=pyfunc_only)
     earlier = interrupted_run(registry.client, model, facts) if resume else None
 
     with start_run(registry.client, f"retrain {model}", earlier) as run, TemporaryDirectory() as scratch:
@@ -91,7 +94,20 @@ def retrain(
             registry, run, prepared, search, picked, Path(scratch), pyfunc_only
         )
         context = challenger.describe(run, search, picked, prepared.notes)
-        gate = Gate(registry, prepared.champion, version, prepared.gate, prepared.options, rules, pyfunc_only, copies)
+        again = {"data": advice.file_name(data if holdout is None else holdout), "target": prepared.data.target}
+        gate = Gate(
+            registry=registry,
+            champion=prepared.champion,
+            champion_version=version,
+            rows=prepared.gate,
+            options=prepared.options,
+            policy=rules,
+            pyfunc_only=pyfunc_only,
+            copies=copies,
+            again=again
+            | {"policy": advice.policy_option(policy, rules)}
+            | advice.stated_options(stated.without_none()),
+        )
         known = prepared.gate_answers(baseline=scored[0].trained.node)
         result = gate.meet(run, candidate, new_version, known, context, move=promote)
         journal.close()
@@ -126,32 +142,6 @@ def _student(prepared: Prepared, asked: dict[str, Any]) -> Student:
             "If production loads it only through pyfunc or `mlflow models serve`, pass --pyfunc-only."
         )
     return student
-
-
-def _digest(search: Search, prepared: Prepared) -> str:
-    """Of all that shapes a student, beyond the champion and the data."""
-    shaping = search.config.model_dump(
-        exclude={"time_budget", "cohort_size", "gpus_per_trial", "storage_path", "checkpoint_seconds"}
-    )
-    student = {key: value for key, value in search.student.recipe.items() if key not in ("pickled", "config")}
-    unlabelled = None if search.task.unlabelled is None else len(search.task.unlabelled)
-    text = repr(
-        (
-            shaping,
-            student,
-            search.task.seed,
-            search.task.threshold,
-            prepared.recipe,
-            search.single_model,
-            unlabelled,
-        )
-    )
-    # Students' outcomes follow the order of the rows.
-    order = (
-        prepared.data.row_hashes[prepared.split.training].tobytes()
-        + prepared.data.row_hashes[prepared.split.selection].tobytes()
-    )
-    return hashlib.sha256(text.encode() + order).hexdigest()
 
 
 def _search(search: Search, journal: Journal, runner: OnRay) -> list[Scored]:

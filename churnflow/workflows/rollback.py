@@ -28,10 +28,15 @@ def rollback(model: str, *, to: str | int | None = None, reason: str | None = No
     if registry.version(version) is None:
         raise InputError(f"Version {version}, the earlier champion, was deleted outside churnflow. {others}")
     try:
-        load(registry.uri(version), "earlier champion")
+        content = load(registry.uri(version), "earlier champion").content
     except InputError as error:
         raise InputError(f"{error} {others}") from error
-    stored = ledger.write(registry, Record("rollback", alias, state.champion, version, reason or "Rolled back."))
+    if state.hash_of(version) not in (None, content):
+        raise InputError(
+            f"The files of version {version} have changed since it was champion. Judge it with `promote`. {others}"
+        )
+    entry = Record("rollback", alias, state.champion, version, reason or "Rolled back.", candidate_hash=content)
+    stored = ledger.write(registry, entry)
     if not stored.moved:
         raise ChurnflowError(stored.reason)
     details = {"previous_version": state.champion and int(state.champion)}

@@ -10,11 +10,12 @@ from churnflow.comparison.coding import Coded, code
 from churnflow.comparison.metrics import ROLES
 from churnflow.comparison.transfer import CELLS, confusion_cell
 from churnflow.data import sampling
-from churnflow.data.dataset import Source
+from churnflow.data.dataset import Dataset, Source
 from churnflow.errors import InputError, unknown
-from churnflow.evaluator.judging import predict
 from churnflow.evaluator.options import Options
+from churnflow.evaluator.predicting import predict
 from churnflow.tracking import store_errors
+from churnflow.workflows.copies import require_writable
 from churnflow.workflows.result import Result
 
 DESIGNS = "class", "cell", "disagreement"
@@ -49,9 +50,11 @@ def sample(
         raise InputError("The output file is the log itself. Name another.")
     if out and Path(out).exists() and Path(out).stat().st_size:
         raise InputError(f"{out} exists, and may hold labels. Remove it, or name another file.")
+    if out:
+        require_writable(Path(out))
     if design == "cell" and target is None:
         raise InputError("The design 'cell' needs --target, to know where the champion is right.")
-    stated = Options(**options)
+    stated = Options.of("sample", options)
     rows = stated.read(data, target)
     if rows.array is not None or any(part is not None for part in stated.design(rows).values()):
         raise InputError("`sample` draws from a table in which every row counts the same, with no weights or strata.")
@@ -60,21 +63,23 @@ def sample(
         {"champion": champion_column, "candidate": candidate_column},
     )
     roles = {"disagreement": ROLES, "cell": ROLES[:1], "class": ROLES[:1] if target is None else ()}[design]
-    predictions = predict(rows, models, columns, stated, roles) or {"champion": rows.labels}
+    predicted = predict(rows, models, columns, stated, roles, for_judging=False)
     thresholds = {"champion": stated.champion_threshold, "candidate": stated.candidate_threshold}
     coded = code(
         rows.labels if rows.target else None,
-        predictions,
+        predicted.answers or {"champion": rows.labels},
         classes=stated.classes,
         positive=stated.positive,
         thresholds=thresholds,
+        check_labels=not stated.accepted(rows),
     )
     wanted = {"agree": _AGREEING_SHARE, "disagree": 1 - _AGREEING_SHARE} if design == "disagreement" else {}
     drawn = sampling.draw(rows.table, pd.Series(_strata(design, coded)), wanted, size, seed)
     if out:
-        sampling.write(drawn, Path(out))
+        cells = _cells_for(Path(out), rows, stated.decimal).loc[drawn.index]
+        sampling.write(cells.assign(**drawn[[sampling.STRATUM, sampling.SHARE]]), Path(out))
     strata = drawn.groupby(sampling.STRATUM)[sampling.SHARE].agg(rows="size", share="first").to_dict("index")
-    notes = [
+    notes = predicted.notes + [
         f"{name}: {part['rows']:,} rows, standing for {part['share']:.2%} of the log." for name, part in strata.items()
     ]
     notes.append(
@@ -82,6 +87,12 @@ def sample(
         "file by themselves."
     )
     return Result(notes=notes, details={"strata": strata, "size": len(drawn)}, table=drawn)
+
+
+def _cells_for(out: Path, rows: Dataset, decimal: str) -> pd.DataFrame:
+    """The log's own cells. Only from text into a file that has types, or out of decimal commas, are they read."""
+    stays_text = bool({".csv", ".tsv"} & set(out.suffixes)) and decimal == "."
+    return rows.table if rows.untyped and not stays_text else rows.sources[0]
 
 
 def _strata(design: str, coded: Coded) -> np.ndarray:

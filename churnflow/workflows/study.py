@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from churnflow.comparison.weighting import weigh
 from churnflow.console import note, progress
 from churnflow.data.dataset import Dataset, Source, classes_of
 from churnflow.data.fingerprints import mix
-from churnflow.data.lineage import Identity
-from churnflow.data.splitting import times
+from churnflow.data.splitting import SplitRecipe, times
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.evaluator.options import Options
 from churnflow.search.cluster import ray_session
@@ -37,18 +37,20 @@ def study(
     **options: Any,
 ) -> Result:
     """Each split trains its own champion and students. `result["rows"]` has the means on its test rows."""
-    stated, settings = Options(**options), Config.load(config)
+    stated, settings = Options.of("study", options), Config.load(config)
     methods = for_study(spaces(settings, method), settings)
     table = stated.read(data, target).require_labels()
+    rows.check_labels(table, stated)
     classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
     moments = times(table, stated.time) if stated.time else None
     whole = rows.part(table, np.arange(len(table)), labels, settings, times=moments)
     learner = choose(rows.student_settings(settings, student), whole.features, names, len(classes))
-    shared = Shared(whole, classes, names, learner, methods, settings)
+    weights = weigh(len(table), **stated.design(table)).weights
+    shared = Shared(whole, classes, names, learner, methods, settings, weights)
     # In order of a hash, copies of a row and rows of a group fall on the same side.
-    keys = Identity(names, stated.group or stated.id).hashes(table) if moments is None else moments
+    keys = SplitRecipe(features=names, id=stated.id, group=stated.group).hashes(table) if moments is None else moments
     jobs = [_replicate(table, keys, settings, rows.seed_for(seed, number)) for number in range(settings.study.splits)]
     shared.check()
 
@@ -90,7 +92,7 @@ def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:
         run_jobs(
             jobs,
             {0: ray.put(shared)},
-            room,
+            [room] * len(jobs),
             shared.config,
             lambda job, result: results.update({job.seed: result}),
             update,

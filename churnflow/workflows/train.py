@@ -5,11 +5,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from churnflow.comparison import compare
 from churnflow.console import note, progress
+from churnflow.data.columns import kind_of
 from churnflow.data.dataset import Source, classes_of
+from churnflow.data.profiles import profiles_of
 from churnflow.data.splitting import Shares, SplitRecipe, split
 from churnflow.errors import ChurnflowError, InputError, listing
+from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
 from churnflow.models.card import Card
 from churnflow.models.export import annotate
@@ -22,12 +24,13 @@ from churnflow.promotion.registry import Registry
 from churnflow.runtime.encoders import TableEncoder, TextEncoder
 from churnflow.search.cohorts import Place
 from churnflow.search.config import Config
+from churnflow.search.devices import fall_back, gpu_problem
 from churnflow.search.runners import train_plain
 from churnflow.search.task import Task
 from churnflow.settings import Document
 from churnflow.students.choosing import choose
 from churnflow.tracking import connect, start_run, store_errors
-from churnflow.workflows import rows
+from churnflow.workflows import advice, rows
 from churnflow.workflows.result import Result
 
 
@@ -44,10 +47,11 @@ def train(
     **options: Any,
 ) -> Result:
     """Train on the training rows, stop early on the selection rows, and register the model as champion."""
-    stated, settings = Options(**options), Config.load(config)
+    stated, settings = Options.of("train", options), Config.load(config)
     registry = Registry(connect(), model, alias)
     _require_no_champion(registry)
     table = stated.read(data, target).require_labels()
+    checked = rows.check_labels(table, stated)
     classes, names = classes_of(table.labels), rows.usable_features(table, settings)
     labels = rows.class_numbers(table, classes)
     rows.require_two_classes(table, labels)
@@ -61,13 +65,13 @@ def train(
     parts = split(table, recipe)
     rows.require_two_classes(table, labels[parts.training])
     training, selection = (rows.part(table, part, labels, settings) for part in (parts.training, parts.selection))
-    task = Task(classes, names, training, selection, rows.seed_for(seed, 0))
+    task = Task(classes, names, training, selection, rows.seed_for(seed, 0), privacy=stated.privacy)
     learner = choose(rows.student_settings(settings, student), training.features, names, len(classes))
     material = task.material(learner, task.class_weights(learner, settings))
     if (
         isinstance(material.encoder, TableEncoder)
         and names
-        and (unread := set(names) - {column.name for column in material.encoder.columns})
+        and (unread := [name for name in names if kind_of(table.column(name)) == "text"])
     ):
         note(f"The student {learner.name!r} does not read free text, such as {listing(sorted(unread))}.")
     note(f"Split {recipe}: {parts}.")
@@ -82,9 +86,11 @@ def train(
         learner.save(
             node, first_interface(table.features, names, classes, isinstance(node.encoder, TextEncoder)), folder
         )
-        annotate(folder, Card(classes=classes, split=recipe, inputs=names, student=learner.recipe), parts.lineage)
-        answers = open_model(load(folder, "new model"), gate, stated.reading("champion")).answer(gate.features)
-        measured = compare(gate.labels, answers, answers, positive=stated.positive, **stated.design(gate)).metrics
+        card = Card(classes=classes, split=recipe, inputs=names, student=learner.recipe)
+        annotate(folder, card, parts.lineage, profiles_of(training.features, names))
+        saved = load(folder, "new model")
+        answers = open_model(saved, gate, stated.reading("champion")).score(gate)
+        measured = judge(gate, {"champion": answers, "candidate": answers}, checked).metrics
         metrics = {name: value for name, value in measured.items() if name.startswith("champion_") or name == "rows"}
         run.log(metrics, {f"student.{key}": value for key, value in learner.recipe.items()})
         version = registry.register(folder, run, {})
@@ -95,12 +101,14 @@ def train(
             version,
             "The first champion, by `train`.",
             data_hash=table.digest,
+            candidate_hash=saved.content,
             run_id=run.id,
         )
         if not (stored := ledger.write(registry, entry)).moved:
             raise ChurnflowError(stored.reason)
     told = f"Version {version} is {model}@{alias}, with {metrics['champion_accuracy']:.2%} accuracy on the gate rows."
-    following = f"When there is more data: churnflow retrain --model {model} --data FILE --target {table.target}"
+    again = {"data": "FILE", "target": table.target, **advice.stated_options(stated)}
+    following = f"When there is more data: {advice.command('retrain', registry, **again)}"
     return Result(metrics, run_id=run.id, champion_version=int(version), notes=[told, following])
 
 
@@ -117,6 +125,8 @@ def _require_no_champion(registry: Registry) -> None:
 def _device(config: Config) -> str:
     import torch
 
-    if config.gpus_per_trial and not torch.cuda.is_available():
-        raise InputError(f"gpus_per_trial is {config.gpus_per_trial:g}, but there is no GPU.")
-    return "cuda" if config.gpus_per_trial != 0 and torch.cuda.is_available() else "cpu"
+    if config.gpus_per_trial == 0 or not (config.gpus_per_trial or torch.cuda.device_count()):
+        return "cpu"
+    if problem := gpu_problem():
+        fall_back(problem, config.gpus_per_trial)
+    return "cpu" if problem else "cuda"

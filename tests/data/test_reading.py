@@ -34,6 +34,7 @@ SAVED = {
     "spaces.csv": CLEAN.replace("size,price", " size , price").encode(),
     "blank number.csv": CLEAN.replace("3,,", "3, ,").encode(),
     "na number.csv": CLEAN.replace("3,,", "3,NA,").encode(),
+    "trailing commas.csv": CLEAN.replace("\n", ",\n").encode(),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "odd [name]*.csv": CLEAN.encode(),
     "lines.jsonl": EXPECTED.to_json(orient="records", lines=True).encode(),
@@ -85,6 +86,21 @@ def test_a_bad_file_is_refused_with_its_cause(content, message, tmp_path):
     (tmp_path / "bad.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         load(tmp_path / "bad.csv", "y")
+
+
+@pytest.mark.parametrize("spelling", ["4 485,04", "4\u00a0485,04", "4\u202f485,04", "4.485,04", "4'485,04"])
+def test_thousands_may_be_marked_beside_decimal_commas(spelling, tmp_path):
+    (tmp_path / "rows.csv").write_text(f"price;y\n{spelling};0\n3,5;1\nNA;1\n", "utf-8")
+    found = load(tmp_path / "rows.csv", "y", Dialect(decimal=",")).column("price")
+    np.testing.assert_array_equal(found, [4485.04, 3.5, np.nan])
+
+
+def test_labels_that_are_codes_keep_their_spelling(tmp_path):
+    (tmp_path / "rows.csv").write_text("old,y\n250.1,250.10\n250.10,250.1\n")
+    assert load(tmp_path / "rows.csv", "y").table.to_dict("list") == {
+        "old": ["250.1", "250.10"],
+        "y": ["250.10", "250.1"],
+    }
 
 
 def test_numbered_columns_are_no_repeats(tmp_path):

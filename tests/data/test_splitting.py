@@ -93,6 +93,17 @@ def test_holdout_since_takes_dates():
         since(data, "day", "01/02/2026")
 
 
+@pytest.mark.parametrize("spelling", ["%m.%Y", "%m%Y", "%d%m%Y", "%Y.%-m"])
+def test_dates_that_sort_wrongly_as_numbers_are_refused(spelling, tmp_path):
+    days = pd.date_range("2019-01-01", periods=1000)
+    for name, column in (("wrong.csv", days.strftime(spelling)), ("right.csv", days.strftime("%Y.%m"))):
+        customers(1000).assign(month=column).to_csv(tmp_path / name, index=False)
+    recipe = SplitRecipe(features=FEATURES, time="month")
+    assert split(load(tmp_path / "right.csv", "left"), recipe).gate.min() > 800
+    with pytest.raises(InputError, match="sort wrongly as numbers"):
+        split(load(tmp_path / "wrong.csv", "left"), recipe)
+
+
 def test_what_an_outside_model_saw_stays_unknown():
     own = split(load(customers(100), "left"), SplitRecipe(features=FEATURES)).lineage
     assert own.complete

@@ -83,6 +83,6 @@ def test_a_stored_model_keeps_shared_parts_shared_and_a_newer_format_is_refused(
     assert len(restored.members) == 4
     np.testing.assert_array_equal(restored.answer(X).soft, champion.answer(X).soft)
     with zipfile.ZipFile(newer := io.BytesIO(), "w") as archive:
-        archive.writestr("index.json", json.dumps({"format": 2}))
+        archive.writestr("index.json", json.dumps({"format": 3}))
     with pytest.raises(ValueError, match="newer churnflow"):
         restore(newer.getvalue())

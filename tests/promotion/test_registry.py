@@ -30,7 +30,7 @@ def test_promote_records_its_decision_and_rollback_repeats(store):
     (text,) = [value for key, value in store.get_model_version("m", "2").tags.items() if "decision" in key]
     record = json.loads(text)
     assert (record["format"], record["champion"], record["policy"]["margin"], len(record["data_hash"])) == (
-        1,
+        2,
         "1",
         0.005,
         64,

@@ -50,7 +50,7 @@ def test_stored_predictions_flipped_rows_and_the_dataset_helper(store, tmp_path)
     assert result.metrics["churn_ratio"] == EXPECTED["churn_ratio"]
     flips = mlflow.load_table("flipped_rows.json", run_ids=[run_id])
     assert flips.flip.value_counts().to_dict() == {"good": EXPECTED["wins"], "bad": EXPECTED["losses"]}
-    np.testing.assert_allclose(flips.p, STORED.p[flips.row], atol=1e-9)
+    np.testing.assert_array_equal(flips.old, STORED.old[flips.row])
     result.save(tmp_path / "saved")
     assert mlflow.models.EvaluationResult.load(tmp_path / "saved").artifacts["churn_report"].content.count("<h1>") == 1
 

@@ -1,5 +1,6 @@
 """Ray as whole commands start and stop it."""
 
+import importlib.metadata
 import ipaddress
 import os
 import re
@@ -8,12 +9,16 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from churnflow import train
 from tests.helpers import QUICK, ROOT, alias_of, command, customers, strict_json
@@ -65,6 +70,30 @@ def test_ray_binds_loopback_contacts_nothing_and_leaves_the_home_alone(champion,
     outside = {address for address in addresses if not (getattr(address, "ipv4_mapped", None) or address).is_loopback}
     assert not outside, [line for line in calls.splitlines() if any(f'"{address}"' in line for address in outside)][:9]
     assert not [path for path in home.iterdir() if "ray" in path.name]
+
+
+def test_a_long_tmpdir_works_and_rays_folders_are_private_and_removed(champion, tmp_path):
+    (scratch := tmp_path / ("scheduler scratch " * 5)).mkdir()
+    environment = {name: value for name, value in os.environ.items() if name != "RAY_TMPDIR"} | {"TMPDIR": str(scratch)}
+    driver = subprocess.Popen([sys.executable, "-m", "churnflow", *RETRAIN], env=environment, stdout=subprocess.PIPE)
+    folders = {}
+    while driver.poll() is None:
+        with suppress(psutil.Error, OSError):
+            for word in (word for child in psutil.Process(driver.pid).children() for word in child.cmdline()):
+                if word.startswith("--temp_dir="):
+                    folders[word] = Path(word.partition("=")[2]).stat().st_mode & 0o777
+        time.sleep(0.1)
+    assert strict_json(driver.communicate()[0])["candidate_version"] == 2
+    assert list(folders.values()) == [0o700]
+    assert not [word for word in folders if Path(word.partition("=")[2]).exists()]
+
+
+def test_only_the_ray_that_passes_these_tests_is_declared():
+    requirements = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (allowed,) = [Requirement(line).specifier for line in requirements if line.startswith("ray")]
+    tested = Version(importlib.metadata.version("ray"))
+    assert tested in allowed
+    assert f"{tested.major}.{tested.minor + 1}" not in allowed
 
 
 def finished_students(client):

@@ -1,4 +1,3 @@
-import contextvars
 import copy
 from dataclasses import replace
 
@@ -7,10 +6,9 @@ import pytest
 import torch
 
 from churnflow.checks import check_student
-from churnflow.methods import Anchor, Baseline, Distillation, Focal, Lesson, Method
-from churnflow.runtime.answers import Answers, softmax
+from churnflow.methods import Baseline, Distillation, Lesson, Method
+from churnflow.runtime.answers import softmax
 from churnflow.runtime.nodes import Single
-from churnflow.runtime.scorers import DEVICE
 from churnflow.search.cohorts import CohortJob, Plan, _cohort
 from churnflow.search.task import Part, Task
 from churnflow.students import Pupil
@@ -22,25 +20,9 @@ from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20, TorchFactory
 from churnflow.students.torch.stacked import Stacked
 from churnflow.students.torch.step import Batch
 from tests.helpers import PLACE, numbers, pictures, reviews
+from tests.students.cohorts import PLANS, material, run
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-METHODS = Baseline(), Distillation(teacher_weight=0.6), Anchor(epsilon=0.6), Focal(), Distillation(teacher_weight=0.9)
-PLANS = tuple(Plan(str(method), method, 0, seed=number % 2, required=True) for number, method in enumerate(METHODS))
 WITH_DROPOUT = TorchFactory(factory="tests.factories:with_dropout", epochs=4, batch_size=64)
-
-
-def material(student, classes=3):
-    table = numbers(1500, classes=classes)
-    teacher = softmax(2 * np.eye(classes)[table.y] + np.random.default_rng(0).normal(size=(1500, classes)))
-    answers = Answers(tuple(range(classes)), teacher.argmax(axis=1), teacher)
-    parts = (
-        Part(table[rows], table.y.to_numpy()[rows], answers.take(rows)) for rows in (slice(1100), slice(1100, None))
-    )
-    return Task(answers.classes, ("p", "q", "r"), *parts, seed=0).material(student, None)
-
-
-def run(plans, given, **place):
-    return CohortJob(tuple(plans)).run(replace(PLACE, fetch=lambda key: given, **place))
 
 
 @pytest.mark.parametrize(
@@ -202,40 +184,6 @@ def test_the_champion_is_asked_about_the_augmented_batch():
     given = Task((0, 1), (), rows, rows, 1, champion).material(student, None)
     batches = Batches(student, _cohort([Plan("copy", Distillation(teacher_weight=1), 0, 0)], given, PLACE))
     batches.serve([0])
-    batch = next(batches.epoch(0))
+    batch = batches.finish(next(batches.epoch(0)))
     assert not all((x == image.numpy()).all(axis=(1, 2, 3)).any() for image in batch.x)
     np.testing.assert_allclose(batch.lessons[:, 0, :2], champion.answer(batch.x.numpy()).soft, atol=1e-5)
-
-
-@needs_gpu
-@pytest.mark.parametrize(
-    "student",
-    [Mlp(hidden=(32,), epochs=5), TorchFactory(factory="tests.factories:plain", epochs=5)],
-    ids=["stacked", "module"],
-)
-def test_a_gpu_with_and_without_graphs_agrees_with_the_cpu(student):
-    on_cpu = run(PLANS, material(student))
-    for capture in (True, False):
-        on_gpu = run(PLANS, material(student.model_copy(update={"capture": capture})), device="cuda")
-        for expected, found in zip(on_cpu, on_gpu, strict=True):
-            np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=0.02)
-
-
-@needs_gpu
-@pytest.mark.parametrize("kind", ["images", "text"])
-def test_images_and_text_learn_on_a_gpu_and_serve_on_the_cpu(kind):
-    (x, y), table = pictures(256), reviews(400)
-    student, rows, names = {
-        "images": (ResNet20(width=8, epochs=8, batch_size=32), Part(x, 1 * (y == "down")), ()),
-        "text": (
-            BiLstm(vocabulary=100, length=8, epochs=12),
-            Part(table, 1 * (table.label == "good").to_numpy()),
-            ("text",),
-        ),
-    }[kind]
-    given = Task((0, 1), names, rows, rows, 0).material(student, None)
-    in_a_trial = contextvars.copy_context()
-    in_a_trial.run(DEVICE.set, "cuda")
-    for outcome in in_a_trial.run(run, [PLANS[0]] * 2, given, device="cuda"):
-        assert np.mean(outcome.probabilities.argmax(axis=1) == rows.labels) > 0.9
-        np.testing.assert_allclose(outcome.scorer.probabilities(given.check_x), outcome.probabilities, atol=0.02)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from churnflow.cli.commands import COMMANDS
+from churnflow.commands import COMMANDS
 from churnflow.project import mlproject
 from tests.helpers import QUICK, ROOT, alias_of, command, customers
 

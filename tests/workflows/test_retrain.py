@@ -8,6 +8,7 @@ import pytest
 from churnflow import InputError, promote, retrain, study, train
 from churnflow.data.dataset import load
 from churnflow.data.lineage import Lineage
+from churnflow.data.recognition import TRAINING
 from churnflow.models import loading
 from churnflow.runtime import restore
 from tests.helpers import QUICK, alias_of, customers, numbers
@@ -82,7 +83,10 @@ def test_guards_of_guards_stay_within_the_limit_and_remember_their_rows(champion
     loaded = loading.load("models:/shop@champion", "champion")
     assert result["winner"]["method"] == "guard"
     assert 1 < len(restore(loaded.raw.archive)[0].members) <= 4
-    assert Lineage.read(loaded.folder).find(load(TABLE, "left"), {})[0].sum() == result["split"]["training"]
+    assert (
+        np.sum(Lineage.read(loaded.folder).find(load(TABLE, "left"))[0].parts == TRAINING)
+        == result["split"]["training"]
+    )
     served = loaded.raw.predict_proba(TABLE)
     np.testing.assert_array_equal(loaded.raw.classes_[served.argmax(axis=1)], loaded.pyfunc.predict(TABLE))
 

@@ -4,6 +4,7 @@ import base64
 import importlib
 import tempfile
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from churnflow.errors import optional_import
+from churnflow.models.libraries import spare_gpu_memory
 from churnflow.runtime.archive import restore, store
 from churnflow.runtime.encoders import ArrayEncoder, Encoder, Inputs
 from churnflow.runtime.nodes import Node, Single
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 
 def _keras() -> Any:
+    spare_gpu_memory()
     return optional_import("keras", "keras tensorflow")
 
 
@@ -59,7 +62,8 @@ class KerasStudent(Student):
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
         scorers = list(cohort.resume or [])
         for pupil in cohort.pupils[len(scorers) :]:
-            scorers.append(self._train_one(pupil, cohort))
+            with _keras().device("cpu") if cohort.device == "cpu" else nullcontext():
+                scorers.append(self._train_one(pupil, cohort))
             cohort.report(len(scorers) / len(cohort.pupils), lambda: scorers)
         return scorers
 

@@ -24,7 +24,8 @@ def save_estimator(recipe: EstimatorRecipe, node: Single, interface: Interface, 
     elif recipe.thresholded:
         from sklearn.model_selection import FixedThresholdClassifier
 
-        model = FixedThresholdClassifier(model, threshold=node.threshold or 0.5, response_method="predict_proba")
+        threshold = interface.form.label_threshold or node.threshold or 0.5
+        model = FixedThresholdClassifier(model, threshold=threshold, response_method="predict_proba")
         model.estimator_ = model.estimator
     if recipe.flavor == "sklearn":
         options["pyfunc_predict_fn"] = interface.predict_method

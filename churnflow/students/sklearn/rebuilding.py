@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from churnflow.models.libraries import booster_of, library_of, rounds_used
+from churnflow.models.libraries import booster_of, inside, library_of, rounds_used
 from churnflow.models.model import Model
 from churnflow.students.sklearn.own_recipe import EstimatorRecipe
 from churnflow.students.sklearn.recipes import last_step
@@ -25,7 +25,7 @@ def rebuild(champion: Model, like: Any = None) -> EstimatorRecipe:
     from sklearn.base import clone
 
     raw, thresholded, objective = champion.loaded.raw, False, None
-    while (inner := _inside(raw)) is not None:
+    while (inner := inside(raw)) is not None:
         thresholded |= "Threshold" in type(raw).__name__
         raw = inner
     library, bare = library_of(raw), not hasattr(raw, "get_params")
@@ -44,14 +44,6 @@ def rebuild(champion: Model, like: Any = None) -> EstimatorRecipe:
         thresholded=thresholded,
         booster=objective if bare else None,
     )
-
-
-def _inside(model: Any) -> Any:
-    """What a search, a threshold or a freeze wraps."""
-    kind = type(model).__name__
-    if kind in ("FixedThresholdClassifier", "TunedThresholdClassifierCV"):
-        return getattr(model, "estimator_", model.estimator)
-    return model.estimator if kind == "FrozenEstimator" else getattr(model, "best_estimator_", None)
 
 
 def _fix_rounds(estimator: Any, trained: Any) -> None:

@@ -38,7 +38,7 @@ class Batches:
         self.per_epoch = -(-len(cohort.x) // self.size)
         lessons = [pupil.lesson for pupil in cohort.pupils]
         packed, teacher = pack(lessons, cohort.teacher)
-        fits = cohort.device != "cpu" and 3 * (cohort.x.nbytes + 2 * packed.nbytes) < torch.cuda.mem_get_info()[0]
+        fits = cohort.device == "cuda" and 3 * (cohort.x.nbytes + 2 * packed.nbytes) < torch.cuda.mem_get_info()[0]
         self.home = cohort.device if fits else "cpu"
         # Ray's shared arrays are read-only, and nothing here writes to them.
         with warnings.catch_warnings(action="ignore"):
@@ -67,14 +67,19 @@ class Batches:
                 self.lessons.index_select(0, rows).to(device),
             )
             teacher = self.teacher.index_select(0, rows).to(device) if self.pulls or self.champion else None
-            x = x if moves is None else augment(x, moves[place])
-            if self.champion is not None and teacher is not None:
-                with torch.no_grad():
-                    fresh = _centred(self.champion(x))
-                shift = fresh.softmax(dim=1) - teacher.softmax(dim=1)
-                lessons[:, :, :-2] += self.shares[rows].to(device)[:, :, None] * shift[:, None]
-                teacher = fresh
-            yield Batch(x, lessons, teacher if self.pulls else None)
+            shares = None if self.champion is None else self.shares[rows].to(device)
+            yield Batch(x, lessons, teacher, None if moves is None else moves[place], shares)
+
+    def finish(self, batch: Batch) -> Batch:
+        """Augment the images and ask the champion about them. It is part of the step, so that a graph holds it."""
+        x = batch.x if batch.moves is None else augment(batch.x, batch.moves)
+        lessons, teacher = batch.lessons, batch.teacher
+        if self.champion is not None and teacher is not None and batch.shares is not None:
+            with torch.no_grad():
+                fresh = _centred(self.champion(x))
+            shift = batch.shares[:, :, None] * (fresh.softmax(dim=1) - teacher.softmax(dim=1))[:, None]
+            lessons, teacher = lessons + torch.nn.functional.pad(shift, (0, 2)), fresh
+        return Batch(x, lessons, teacher if self.pulls else None)
 
 
 def augment(images: Tensor, draws: Tensor) -> Tensor:

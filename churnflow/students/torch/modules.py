@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from churnflow.runtime.scorers import TorchProgram, Weights
 from churnflow.students.base import Cohort, Pupil
 from churnflow.students.torch.architectures import Pixels
+from churnflow.students.torch.capture import keeps_state_in_python
 from churnflow.students.torch.recipes import TorchStudent
 from churnflow.students.torch.stacked import ROW_ALIGNMENT
 from churnflow.students.torch.step import Batch, logit_gradient
@@ -26,9 +26,11 @@ class Modules:
     def __init__(self, recipe: TorchStudent, cohort: Cohort) -> None:
         self.recipe, self.cohort = recipe, cohort
         self.all = [self._build(pupil).to(cohort.device) for pupil in cohort.pupils]
-        on_gpu = cohort.device != "cpu"
+        on_gpu = cohort.device == "cuda"
         self.streams = [torch.cuda.Stream() if on_gpu and recipe.capture else None for _ in self.all]
-        self.half = recipe.mixed_precision and _has_bfloat16(cohort.device)
+        # Under autocast cuDNN runs recurrent layers in float16, whose gradients would need scaling.
+        recurrent = on_gpu and any(isinstance(part, nn.RNNBase) for part in self.all[0].modules())
+        self.half = recipe.mixed_precision and not recurrent and _has_bfloat16(cohort.device)
 
     def _build(self, pupil: Pupil) -> nn.Module:
         torch.manual_seed(pupil.seed)
@@ -59,25 +61,33 @@ class Modules:
                 part.data, part.grad = weights[row, span].view_as(part), gradient[row, span].view_as(part)
 
     def _logits(self, pupil: int, x: Tensor) -> Tensor:
-        with torch.autocast(self.cohort.device, torch.bfloat16, enabled=self.half, cache_enabled=False):
+        with torch.autocast(self.cohort.device, torch.bfloat16, cache_enabled=False) if self.half else nullcontext():
             return self.all[pupil](x).float().T
 
     def descend(self, batch: Batch, number: int) -> None:
         self.gradient.zero_()
-        streams = [self.streams[pupil] for pupil in self.live]
-        for row, (pupil, stream) in enumerate(zip(self.live, streams, strict=True)):
-            if stream is not None:
-                stream.wait_stream(torch.cuda.current_stream())
-            # Dropout then draws the same numbers whoever else is in the cohort. Only 32 bits of a seed count.
-            torch.default_generator.manual_seed((self.cohort.pupils[pupil].seed + _SEED_STRIDE * (number + 1)) % 2**32)
-            with torch.cuda.stream(stream) if stream is not None else nullcontext():
-                logits = self._logits(pupil, batch.x)
-                logits.backward(
-                    logit_gradient(logits.detach()[None], batch.lessons[:, row : row + 1], batch.teacher)[0]
-                )
-        for stream in streams:
-            if stream is not None:
+        forked = []
+        try:
+            for row, pupil in enumerate(self.live):
+                if (stream := self.streams[pupil]) is not None:
+                    stream.wait_stream(torch.cuda.current_stream())
+                    forked.append(stream)
+                with torch.cuda.stream(stream) if stream is not None else nullcontext():
+                    self._descend_one(pupil, batch._replace(lessons=batch.lessons[:, row : row + 1]), number)
+        finally:
+            # Also after an error, since a capture cannot end while a stream is astray.
+            for stream in forked:
                 torch.cuda.current_stream().wait_stream(stream)
+
+    def _descend_one(self, pupil: int, batch: Batch, number: int) -> None:
+        # Dropout then draws the same numbers whoever else is in the cohort. Only 32 bits of a seed count.
+        torch.default_generator.manual_seed((self.cohort.pupils[pupil].seed + _SEED_STRIDE * (number + 1)) % 2**32)
+        logits = self._logits(pupil, batch.x)
+        logits.backward(logit_gradient(logits.detach()[None], batch.lessons, batch.teacher)[0])
+
+    def can_be_captured(self, x: Tensor) -> bool:
+        with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
+            return not keeps_state_in_python(self._build(self.cohort.pupils[0]).to(x.device), x)
 
     @torch.no_grad()
     def evaluate(self, x: Tensor) -> Tensor:
@@ -111,13 +121,8 @@ class Modules:
     def scorer(self, weights: Weights) -> TorchProgram:
         return TorchProgram(self.program, weights, self.recipe.architecture_name)
 
-    def buffers(self) -> Any:
-        return [[buffer.cpu() for buffer in module.buffers()] for module in self.all]
-
-    def load_buffers(self, buffers: Any) -> None:
-        for module, saved in zip(self.all, buffers or (), strict=False):
-            for buffer, value in zip(module.buffers(), saved, strict=True):
-                buffer.copy_(value)
+    def buffers(self) -> list[Tensor]:
+        return [buffer for module in self.all for buffer in module.buffers()]
 
 
 def _has_bfloat16(device: str) -> bool:

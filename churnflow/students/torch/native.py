@@ -84,3 +84,7 @@ def save_pytorch(node: Single, interface: Interface, folder: Path) -> None:
             serialization_format="pt2",
             pip_requirements=pins(["torch"]),
         )
+    # On a host with a GPU, MLflow would try to move the program there, which fails.
+    mlmodel = mlflow.models.Model.load(folder)
+    mlmodel.flavors["python_function"]["config"] = {"device": "cpu"}
+    mlmodel.save(folder / "MLmodel")

@@ -78,11 +78,11 @@ class Stacked:
     def scorer(self, weights: Weights) -> Dense:
         return Dense(weights)
 
-    def buffers(self) -> None:
-        return None
+    def can_be_captured(self, x: Tensor) -> bool:
+        return True
 
-    def load_buffers(self, buffers: Any) -> None:
-        pass
+    def buffers(self) -> list[Tensor]:
+        return []
 
 
 def _padded(rows: Tensor | None, count: int) -> Any:

@@ -1,9 +1,9 @@
 """One training step for a whole cohort. Logits are laid out as students by classes by rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -11,17 +11,23 @@ from torch.optim.adam import adam
 
 from churnflow.runtime.scorers import Scorer, Weights
 from churnflow.students.base import Pupil
+from churnflow.students.torch.capture import Work, capture
 from churnflow.students.torch.recipes import TorchStudent
 
 _STEPS_BEFORE_CAPTURE = 3
 
 
 class Batch(NamedTuple):
-    """`lessons` is rows by students by (weighted targets, weight, logit weight). `teacher` holds centred logits."""
+    """`lessons` is rows by students by (weighted targets, weight, logit weight). `teacher` holds centred logits.
+
+    Until it is finished, a batch of images also has its random `moves`, and the champion's `shares` of each target.
+    """
 
     x: Tensor
     lessons: Tensor
     teacher: Tensor | None
+    moves: Tensor | None = None
+    shares: Tensor | None = None
 
 
 class Networks(Protocol):
@@ -32,11 +38,12 @@ class Networks(Protocol):
     def descend(self, batch: Batch, number: int) -> None:
         """Fill the bound gradient, by way of `logit_gradient`."""
 
+    def can_be_captured(self, x: Tensor) -> bool: ...
     def evaluate(self, x: Tensor) -> Tensor: ...
     def weights_of(self, row: int) -> Weights: ...
     def scorer(self, weights: Weights) -> Scorer: ...
-    def buffers(self) -> Any: ...
-    def load_buffers(self, buffers: Any) -> None: ...
+    def buffers(self) -> list[Tensor]:
+        """What a step changes beside the weights, such as running means."""
 
 
 def logit_gradient(logits: Tensor, lessons: Tensor, teacher: Tensor | None) -> Tensor:
@@ -77,33 +84,41 @@ class State:
 class Step:
     """On a GPU the first steps run as usual, and the rest replay a CUDA graph of one."""
 
-    def __init__(self, recipe: TorchStudent, networks: Networks, state: State, live: list[int], per_epoch: int) -> None:
-        self.recipe, self.networks, self.state = recipe, networks, state
+    def __init__(
+        self,
+        recipe: TorchStudent,
+        networks: Networks,
+        state: State,
+        live: list[int],
+        per_epoch: int,
+        finish: Callable[[Batch], Batch],
+    ) -> None:
+        self.recipe, self.networks, self.state, self.finish = recipe, networks, state, finish
         self.gradient = torch.zeros_like(state.weights)
         networks.bind(state.weights, self.gradient, live)
         self.horizon = min(max(per_epoch, 20), 500)
         self.count, self.rate, self.blend = (torch.zeros((), device=state.weights.device) for _ in range(3))
         self.until_capture = _STEPS_BEFORE_CAPTURE if state.weights.is_cuda and recipe.capture else -1
-        self.graph: torch.cuda.CUDAGraph | None = None
+        self.replay: Work | None = None
 
     def __call__(self, batch: Batch, number: int, rate: float) -> None:
         self.count.fill_(number)
         self.rate.fill_(rate)
         self.blend.fill_(1 / min(number + 1, self.horizon))
-        if self.until_capture == 0:
+        if self.until_capture == 0 and self.networks.can_be_captured(batch.x):
             self._capture(batch, number)
         self.until_capture -= 1
-        if self.graph is None:
+        if self.replay is None:
             self._descend(batch, number)
             return
         for fixed, part in zip(self.fixed, batch, strict=True):
             if fixed is not None and part is not None:
                 fixed.copy_(part)
-        self.graph.replay()
+        self.replay()
 
     def _descend(self, batch: Batch, number: int) -> None:
         state = self.state
-        self.networks.descend(batch, number)
+        self.networks.descend(self.finish(batch), number)
         adam(
             [state.weights], [self.gradient], [state.mean], [state.square], [], [self.count],
             fused=True, capturable=state.weights.is_cuda, decoupled_weight_decay=True, amsgrad=False, maximize=False,
@@ -113,20 +128,9 @@ class Step:
             state.average.lerp_(state.weights, self.blend)
 
     def _capture(self, batch: Batch, number: int) -> None:
-        self.fixed = Batch(
-            batch.x.clone(), batch.lessons.clone(), None if batch.teacher is None else batch.teacher.clone()
-        )
-        graph = torch.cuda.CUDAGraph()
-        try:
-            with torch.cuda.graph(graph):
-                self._descend(self.fixed, number)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError:
-            # A module that reads values back to the host cannot be captured, and runs as usual.
-            torch.cuda.synchronize()
-        else:
-            self.graph = graph
+        self.fixed = Batch._make(None if part is None else part.clone() for part in batch)
+        changed = [*vars(self.state).values(), self.gradient, self.count, *self.networks.buffers()]
+        self.replay = capture(lambda: self._descend(self.fixed, number), changed)
 
     @contextmanager
     def served_weights(self) -> Iterator[None]:

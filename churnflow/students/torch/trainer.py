@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -27,7 +26,10 @@ class Progress:
     live: list[int]
     epoch: int = 0
     best: dict[int, tuple[float, int, Weights]] = field(default_factory=dict)
-    buffers: Any = None
+    buffers: list[torch.Tensor] = field(default_factory=list)
+
+    def for_restart(self, networks: Networks) -> "Progress":
+        return replace(self, state=self.state.to("cpu"), buffers=[buffer.cpu() for buffer in networks.buffers()])
 
 
 def train(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Sequence[Scorer | None]:
@@ -45,14 +47,15 @@ def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
     batches = Batches(recipe, cohort)
     epochs = recipe.epochs or min(max(_USUAL_STEPS // batches.per_epoch, 5), 300)
     progress = cohort.resume or Progress(State.begin(networks.initial(cohort.pupils)), list(range(len(cohort.pupils))))
-    networks.load_buffers(progress.buffers)
+    for buffer, saved in zip(networks.buffers(), progress.buffers, strict=False):
+        buffer.copy_(saved)
     judge = _Judge(recipe, cohort, epochs, batches.per_epoch)
     step = None
     while progress.live and progress.epoch < epochs:
         if step is None:
             progress.state = progress.state.to(cohort.device)
             batches.serve(progress.live)
-            step = Step(recipe, networks, progress.state, progress.live, batches.per_epoch)
+            step = Step(recipe, networks, progress.state, progress.live, batches.per_epoch, batches.finish)
         for number, batch in enumerate(batches.epoch(progress.epoch), start=progress.epoch * batches.per_epoch):
             step(batch, number, _rate(recipe, number, epochs * batches.per_epoch))
         progress.epoch += 1
@@ -65,12 +68,7 @@ def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
             step = None
         done = 1 - (1 - progress.epoch / epochs) * len(progress.live) / len(cohort.pupils)
         try:
-            cohort.report(
-                done,
-                lambda: Progress(
-                    progress.state.to("cpu"), progress.live, progress.epoch, progress.best, networks.buffers()
-                ),
-            )
+            cohort.report(done, lambda: progress.for_restart(networks))
         except TimeoutError:
             # Out of time: each student is as good as it has been so far.
             if not progress.best:

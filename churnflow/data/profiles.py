@@ -1,0 +1,110 @@
+"""What each column of a model's training rows was like, and the file that keeps that with the model."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from churnflow.data.columns import count_keys, holds_dates
+from churnflow.errors import InputError
+from churnflow.runtime.values import as_numbers, folded, is_nested, key_of
+
+FORMAT = 1
+FILE = "churnflow_columns.json"
+_SAMPLE_ROWS = 50_000
+_MOST_CATEGORIES, _LEAST_ROWS = 200, 5
+_LEAST_NUMBERS = 20
+
+
+@dataclass(frozen=True)
+class Profile:
+    """None, or nothing, stands for what is not known, as much is of a model from elsewhere.
+
+    Attributes:
+        filled: The share of rows that have a value.
+        varied: The share of those that differ from the commonest value.
+        distinct: The number of different values.
+        sizes: Measures of how large the numbers are, by name. All of them change with the unit.
+        categories: Each common category's share of the filled rows, by its `digest`.
+    """
+
+    kind: Literal["numbers", "dates", "text"] | None = None
+    filled: float | None = None
+    varied: float | None = None
+    distinct: int | None = None
+    sizes: dict[str, float] = field(default_factory=dict)
+    categories: dict[str, float] = field(default_factory=dict)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(folded(key_of(value)).encode(errors="replace")).hexdigest()[:10]
+
+
+def sampled(column: pd.Series) -> pd.Series:
+    """Enough of its rows for a profile. They are drawn at random, since even steps could follow a cycle."""
+    return column if len(column) <= _SAMPLE_ROWS else column.sample(_SAMPLE_ROWS, random_state=0)
+
+
+def profile(column: pd.Series) -> Profile:
+    column = sampled(column)
+    if is_nested(column):
+        return Profile()
+    try:
+        numbers = as_numbers(column)
+    except ValueError:
+        counts = count_keys(column).drop("")
+        common = counts[counts >= _LEAST_ROWS].nlargest(_MOST_CATEGORIES) / counts.sum()
+        # Free text and ids have no values that must come again.
+        categories = dict(zip(map(digest, common.index), common, strict=True)) if common.sum() > 0.5 else {}
+        return Profile("text", *_spread(counts.to_numpy(), len(column)), categories=categories)
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers):
+        return Profile(filled=0.0)
+    values, counts = np.unique(numbers, return_counts=True)
+    if holds_dates(column):
+        return Profile("dates", *_spread(counts, len(column)))
+    return Profile("numbers", *_spread(counts, len(column)), sizes=_sizes(numbers, values[counts.argmax()]))
+
+
+def _spread(counts: np.ndarray, rows: int) -> tuple[float, float, int]:
+    return float(counts.sum() / rows), float(1 - counts.max() / counts.sum()), len(counts)
+
+
+def _sizes(numbers: np.ndarray, commonest: float) -> dict[str, float]:
+    numbers = numbers[np.isfinite(numbers)]
+    # The commonest value is often a stand-in such as 0 or -1, which has no unit.
+    telling = np.abs(numbers[(numbers != commonest) & (numbers != 0)])
+    if len(telling) < _LEAST_NUMBERS:
+        return {}
+    low, median, high = np.quantile(numbers, [0.25, 0.5, 0.75])
+    sizes = dict(zip(("low", "middle", "high"), np.quantile(telling, [0.25, 0.5, 0.75]), strict=True))
+    # These three are what scalers, boosters and churnflow's own encoders keep.
+    sizes |= {
+        "rms": np.hypot(numbers.mean(), numbers.std()),
+        "largest": np.abs(numbers).max(),
+        "robust": np.hypot(median, (high - low) / 1.35 or numbers.std()),
+    }
+    return {name: float(f"{size:.3g}") for name, size in sizes.items()}
+
+
+def profiles_of(table: pd.DataFrame, names: Iterable[str]) -> dict[str, Profile]:
+    return {name: profile(table[name]) for name in names}
+
+
+def save(profiles: Mapping[str, Profile], folder: Path) -> None:
+    content = {"format": FORMAT, "columns": {name: asdict(found) for name, found in profiles.items()}}
+    (folder / FILE).write_text(json.dumps(content))
+
+
+def read(folder: Path | None) -> dict[str, Profile]:
+    if folder is None or not (folder / FILE).exists():
+        return {}
+    content = json.loads((folder / FILE).read_text())
+    if content["format"] > FORMAT:
+        raise InputError("The model's column profiles were written by a newer churnflow. Upgrade it.")
+    return {name: Profile(**values) for name, values in content["columns"].items()}
