@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: demo test lint ui
+.PHONY: demo test lint gpu-check ui
 
 demo: .venv/.installed
 	$(BIN)/mlflow run . -e demo --env-manager local
@@ -16,6 +16,10 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It installs nothing, since a GPU host may have no network. It uses .venv if there is one.
+gpu-check:
+	PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON) benchmarks/gpu_check.py
 
 ui: .venv/.installed
 	$(BIN)/mlflow ui --backend-store-uri sqlite:///mlflow.db

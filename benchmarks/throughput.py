@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import sys
 import time
+from itertools import islice
 
 import numpy as np
 import torch
@@ -20,6 +21,7 @@ from churnflow.students import Cohort, Pupil
 from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20
 
 DEVICE, STUDENTS = "cuda" if torch.cuda.is_available() else "cpu", 16
+WARM_UP_STEPS = 20
 PLAIN = {"epochs": 2, "early_stopping": False, "averaging": False, "augment": False}
 # The recipe, one batch of inputs, the classes, and the steps of an epoch on a GPU and on a CPU.
 CASES = {
@@ -76,7 +78,8 @@ def usual(name, students, barrier):
         if epoch:
             barrier.wait()
         began = time.perf_counter()
-        for batch, truth in DataLoader(TensorDataset(x, torch.tensor(labels)), recipe.batch_size, shuffle=True):
+        batches = DataLoader(TensorDataset(x, torch.tensor(labels)), recipe.batch_size, shuffle=True)
+        for batch, truth in islice(batches, None if epoch else WARM_UP_STEPS):
             batch = batch.to(DEVICE)
             with torch.no_grad():
                 targets = (teacher(batch).softmax(dim=1) + nn.functional.one_hot(truth.to(DEVICE), classes)) / 2

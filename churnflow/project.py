@@ -47,7 +47,7 @@ def mlproject() -> str:
 
 
 @contextmanager
-def _this_checkout() -> Iterator[None]:
+def this_checkout() -> Iterator[list[str]]:
     """Put its code and its entry points first, in trials too, whichever churnflow the environment has, if any."""
     checkout, points = Path(__file__).resolve().parents[1], ConfigParser()
     project = tomllib.loads((checkout / "pyproject.toml").read_text("utf-8"))["project"]
@@ -57,11 +57,11 @@ def _this_checkout() -> Iterator[None]:
         (info / "METADATA").write_text(f"Name: churnflow\nVersion: {project['version']}\n")
         with (info / "entry_points.txt").open("w") as file:
             points.write(file)
-        sys.path[:1] = [str(checkout), folder]
-        yield
+        sys.path[:1] = paths = [str(checkout), folder]
+        yield paths
 
 
-@_this_checkout()
+@this_checkout()
 def main(command: str, *pairs: str) -> int:
     values = {
         key.removeprefix("--").replace("-", "_"): value
