@@ -15,6 +15,7 @@ _MISSED_ROWS = 10
 _MANY_VALUES = 100
 # Quartiles that all move by 8 times mean another unit, such as months for years. An outlier can move the others.
 _QUARTILES, _UNIT_FACTOR, _UNIT_FACTOR_OF_TAILS, _NOTABLE_FACTOR = ("low", "middle", "high"), 8, 30, 3
+_SAME_FACTOR = 1.6
 
 
 class Change(NamedTuple):
@@ -83,5 +84,9 @@ def _unit(before: Profile, now: Profile) -> Iterator[Change]:
     factors = np.maximum(ratios, 1 / ratios)
     if factors.min() >= _NOTABLE_FACTOR:
         words = f"has numbers about {np.median(factors):,.0f} times {'larger' if ratios[0] > 1 else 'smaller'}"
-        broken = factors.min() >= (_UNIT_FACTOR if names[0] in _QUARTILES else _UNIT_FACTOR_OF_TAILS)
+        broken = factors.min() >= _UNIT_FACTOR_OF_TAILS
+        if names[0] in _QUARTILES:
+            # A unit moves all quartiles alike, and a count that grows with time does not.
+            is_spread_out = len({before.sizes[name] for name in names}) > 1
+            broken = factors.min() >= _UNIT_FACTOR and factors.max() <= _SAME_FACTOR * factors.min() and is_spread_out
         yield Change(f"{words} than it had" + (", as in another unit" if broken else ""), bool(broken))

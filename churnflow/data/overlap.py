@@ -49,7 +49,7 @@ class Overlap:
     @cached_property
     def old_share(self) -> float:
         """Roughly the share of the new rows that are old ones, or 0 where chance explains what they have in common."""
-        return max(self._share_by_counts, self._share_by_returns)
+        return max(self._share_by_counts, self.share_by_returns)
 
     @property
     def _share_by_counts(self) -> float:
@@ -65,8 +65,8 @@ class Overlap:
         share = max(shares) and min(max(shares), self.paired_shares[1])
         return share if share >= _LEAST_SHARE_BY_COUNTS else 0.0
 
-    @property
-    def _share_by_returns(self) -> float:
+    @cached_property
+    def share_by_returns(self) -> float:
         """From how many of the old rows that occur just once have come again.
 
         Good and Turing's estimate says how often such a row is to be expected among new ones.

@@ -12,7 +12,7 @@ import pandas as pd
 
 from churnflow.data.columns import count_keys, holds_dates
 from churnflow.errors import InputError
-from churnflow.runtime.values import as_numbers, folded, is_nested, key_of
+from churnflow.runtime.values import Features, as_numbers, folded, is_nested, key_of
 
 FORMAT = 1
 FILE = "churnflow_columns.json"
@@ -92,8 +92,21 @@ def _sizes(numbers: np.ndarray, commonest: float) -> dict[str, float]:
     return {name: float(f"{size:.3g}") for name, size in sizes.items()}
 
 
-def profiles_of(table: pd.DataFrame, names: Iterable[str]) -> dict[str, Profile]:
-    return {name: profile(table[name]) for name in names}
+def as_table(features: Features) -> pd.DataFrame:
+    """A matrix's columns are named by position. Images give the one column "x", of a random pixel of each."""
+    if isinstance(features, pd.DataFrame):
+        return features
+    if features.ndim == 2:
+        return pd.DataFrame(features, copy=False).rename(columns=str)
+    random = np.random.default_rng(0)
+    pixels = (random.integers(size, size=len(features)) for size in features.shape[1:])
+    return pd.DataFrame({"x": features[np.arange(len(features)), *pixels]})
+
+
+def profiles_of(features: Features, names: Iterable[str] = ()) -> dict[str, Profile]:
+    """Of the named columns, or with no names of all."""
+    table = as_table(features)
+    return {name: profile(table[name]) for name in list(names) or table}
 
 
 def save(profiles: Mapping[str, Profile], folder: Path) -> None:

@@ -219,11 +219,11 @@ class _Search:
             self.doubt = "their values have changed since"
 
     def _best_views_first(self, views: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[int]:
-        """How many more rows each view that shows old rows has found."""
+        """How many more rows each view that shows old rows has found. The first view is the exact one."""
         pending, gains = dict(enumerate(views)), []
         while not self._is_done:
             overlaps = {number: self._overlap(*view) for number, view in pending.items()}
-            shown = {number: overlap for number, overlap in overlaps.items() if _shows_old_rows(overlap)}
+            shown = {number: overlap for number, overlap in overlaps.items() if _shows_old_rows(overlap, number == 0)}
             clear = [number for number, overlap in shown.items() if _tells_them_apart(overlap)]
             if not clear:
                 if any(overlap.old_share >= _BLURRED_SHARE for overlap in shown.values()):
@@ -248,7 +248,10 @@ def _further_gains(gains: Sequence[int], lost_share: float) -> float:
     return found[0] * rate / (1 - rate)
 
 
-def _shows_old_rows(overlap: Overlap) -> bool:
+def _shows_old_rows(overlap: Overlap, is_exact: bool) -> bool:
+    # In a coarse view, drift alone can bring many rows to the commoner values.
+    if not (is_exact or overlap.chance <= _TOLERABLE_CHANCE or overlap.share_by_returns):
+        return False
     return overlap.old_share > 0 and not overlap.labels_disagree(min(overlap.old_share / overlap.match_share, 1))
 
 

@@ -84,7 +84,7 @@ class Options(Dialect):
 
     def accepted(self, data: Dataset) -> set[str]:
         """The table's names of the columns that the user takes as they are."""
-        return {data.label_of(name) for name in self.accept if data.has([name])}
+        return {data.label_of(name) if data.has([name]) else name for name in self.accept}
 
     @property
     def columns(self) -> list[str]:
@@ -97,7 +97,7 @@ class Options(Dialect):
         return self.mark(load(source, target, self))
 
     def mark(self, data: Dataset) -> Dataset:
-        for name in (*self.slices, *self.accept):
+        for name in (*self.slices, *(self.accept if data.array is None else ())):
             data.label_of(name)
         if self.weight_column:
             refuse_comma_numbers(data.column(self.weight_column))

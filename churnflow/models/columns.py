@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from churnflow.data.columns import input_names
 from churnflow.data.dataset import Dataset
 from churnflow.models.casting import Cast, for_learnt
 from churnflow.models.learnt import Learnt, by_encoder, by_model
@@ -26,6 +27,9 @@ def of_outside(pyfunc: Any, inputs: Inputs, data: Dataset) -> Columns:
 
 
 def _of_one(raw: Any, predict: Callable[[Any], Any], inputs: Inputs, data: Dataset) -> Columns:
+    if data.array is not None and data.array.ndim == 2:
+        names = input_names(data.array, ())
+        return Columns(by_model(raw, Inputs(names, (None,) * len(names), "float64")), {})
     if data.array is not None or not data.has(inputs.columns):
         return Columns({}, {})
     learnt = by_model(raw, inputs)

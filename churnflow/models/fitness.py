@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from churnflow.data.changes import Change, change_in
 from churnflow.data.dataset import Dataset
-from churnflow.data.profiles import Profile
+from churnflow.data.profiles import Profile, as_table
 from churnflow.errors import InputError, listing
 from churnflow.models.model import Model
-from churnflow.runtime.values import as_keys, folded, key_of
+from churnflow.runtime.values import as_keys, find_column, folded, key_of
 
 # Real tables have a few stray cells, which production sends too.
 _STRAY_SHARE = 0.005
@@ -26,16 +26,17 @@ class Findings:
         self, data: Dataset, before: Mapping[str, Profile], *, where: str, whole: bool = False, newer: bool = False
     ) -> None:
         """`where` says which rows are set against which."""
+        table = as_table(data.features)
         for name, earlier in before.items():
-            if data.has([name]) and (change := change_in(data.column(name), earlier, whole=whole, newer=newer)):
-                label = data.label_of(name)
+            label = find_column(table, name)
+            if label is not None and (change := change_in(table[label], earlier, whole=whole, newer=newer)):
                 self._add(label, Change(f"{where}, {label!r} {change.words}.", change.broken))
 
     def check_spelling(self, model: Model, data: Dataset) -> None:
         """Categories that the model would know in another letter case, and now takes for unknown ones."""
         for name, learnt in model.columns.learnt.items():
             known = {key_of(value) for value in learnt.values if isinstance(value, str)}
-            if not known:
+            if not known or data.array is not None:
                 continue
             spelling = folded if learnt.any_case else str
             known, (codes, keys) = set(map(spelling, known)), as_keys(data.column(name))

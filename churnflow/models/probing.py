@@ -5,6 +5,7 @@ only unknown categories, so that its answers no longer depend on the column.
 """
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,7 +21,7 @@ from churnflow.runtime.forms import tabulate
 from churnflow.runtime.values import is_nested
 
 _ROWS, _WORD_ROWS = 2_000, 256
-_MOST_COLUMNS, _MOST_TRIES = 100, 300
+_MOST_COLUMNS, _MOST_TRIES = 100, 400
 _NO_CATEGORY = "qzx no such category"
 
 Casts = dict[str, Cast]
@@ -91,26 +92,29 @@ def _choices(data: Dataset, name: str) -> list[Cast]:
         ways.append(Cast("numbers"))
     elif column.dtype.kind in "biuM" or (column.dtype.kind == "f" and sample.nunique() < 0.9 * len(sample)):
         ways.append(Cast("text"))
-    if data.untyped and column.dtype.kind == "O" and (words := gap_words(cells)):
+    if data.untyped and (len(ways) > 1 or column.dtype.kind == "O") and (words := gap_words(cells)):
         ways.append(Cast("text", gaps=frozenset(words)))
     return ways
 
 
 def _accepted(trial: _Trial, casts: Casts, choices: Mapping[str, Sequence[Cast]]) -> Casts:
-    """Casts on which the model does not raise. A change that brings another error has got past the first."""
+    """Casts on which the model does not raise, with as few changes as the search finds."""
     first = trial(casts)
     if not isinstance(first, str):
         return casts
-    all_others = casts | {name: ways[1] for name, ways in choices.items()}
-    waiting, errors, tries = [casts], {first}, 0
-    while waiting and tries < _MOST_TRIES:
-        start = waiting.pop(0)
-        for tried in (start | {name: way} for name, ways in choices.items() for way in ways if way != start[name]):
-            outcome, tries = trial(tried), tries + 1
-            if not isinstance(outcome, str):
-                return tried
-            waiting += [] if outcome in errors else [tried]
+    waiting, errors, tried = deque([casts]), {first}, {tuple(casts.values())}
+    while waiting and len(tried) < _MOST_TRIES:
+        start = waiting.popleft()
+        for changed in (start | {name: way} for name, ways in choices.items() for way in ways[1:]):
+            if tuple(changed.values()) in tried:
+                continue
+            tried.add(tuple(changed.values()))
+            if not isinstance(outcome := trial(changed), str):
+                return changed
+            # A change that brings another error may have got past the first, so it goes on first.
+            waiting.append(changed) if outcome in errors else waiting.appendleft(changed)
             errors.add(outcome)
+    all_others = casts | {name: ways[1] for name, ways in choices.items()}
     return casts if _fails(trial(all_others)) else all_others
 
 
@@ -119,7 +123,7 @@ def _heeded(trial: _Trial, casts: Casts, choices: Mapping[str, Sequence[Cast]]) 
     answers = trial(casts)
     # Words for gaps are settled one by one, afterwards.
     others = {name: [way for way in ways if way != casts[name] and not way.gaps] for name, ways in choices.items()}
-    others = {name: ways for name, ways in others.items() if ways}
+    others = {name: ways for name, ways in others.items() if ways and not casts[name].gaps}
     if _fails(answers) or _same(answers, trial(casts | {name: ways[0] for name, ways in others.items()})):
         return casts
     for name, way in ((name, way) for name, ways in others.items() for way in ways):

@@ -24,8 +24,8 @@ REAL_HOME = "CHURNFLOW_REAL_HOME"
 _NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
 # glibc hands large tensors back to the system after each step. Faulting them in again halves an LSTM's speed.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**27), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-# Ray's sockets lie about 66 bytes below its folder, and on macOS a socket's whole path holds 103.
-_LONGEST_ROOT = 24
+# Ray's sockets lie up to 81 bytes below the root, and on macOS a socket's whole path holds 103.
+_LONGEST_ROOT = 22
 _TUNE = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -133,7 +133,7 @@ def _local() -> Iterator[None]:
                 include_dashboard=False,
                 logging_level=logging.ERROR,
                 log_to_driver=False,
-                _temp_dir=home,
+                _temp_dir=str(Path(home, "r")),
                 _system_config=_NO_IDLE_WORKERS,
             )
         # One machine needs no autoscaler, log relay or statistics, and they slow both training and the stop.
@@ -146,7 +146,7 @@ def _local() -> Iterator[None]:
         _kill(started)
         AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
-        for session in Path(home).glob("session_*"):
+        for session in Path(home).glob("r/session_*"):
             shutil.rmtree(session, ignore_errors=True)
 
 

@@ -196,10 +196,9 @@ def _changes_in_files(champion: Model, data: Dataset, holdout: np.ndarray | None
         findings.check_spelling(champion, file)
         where = f"In {name}, unlike in what the champion learnt"
         findings.check(file, champion.profiles, where=where, whole=file is files[0])
-    if holdout is not None and data.array is None:
+    if holdout is not None and not champion.loaded.card:
         # A champion from elsewhere shows little of what it learnt, so each file also stands in for that.
-        names = [data.label_of(name) for name, known in champion.profiles.items() if known.filled is None]
-        history, held = (profiles_of(file.table, names) for file in files)
+        history, held = (profiles_of(file.features, _used(champion, data)) for file in files)
         findings.check(files[1], history, where=f"In the holdout, unlike in {data.name}")
         findings.check(files[0], held, where=f"In {data.name}, unlike in the holdout", newer=True)
     findings.refuse_broken()
@@ -208,11 +207,14 @@ def _changes_in_files(champion: Model, data: Dataset, holdout: np.ndarray | None
 
 def _changes_in_new_rows(findings: Findings, champion: Model, data: Dataset, new: np.ndarray) -> None:
     """Sound old rows can outnumber and hide broken new ones."""
-    if data.array is None and 0 < len(new) < len(data):
-        names = [data.label_of(name) for name in champion.known_inputs or champion.inputs.columns]
-        older = profiles_of(data.table[names].drop(data.table.index[new]), names)
+    if 0 < len(new) < len(data):
+        older = profiles_of(take(data.features, np.delete(np.arange(len(data)), new)), _used(champion, data))
         findings.check(data.take(new), older, where="In the new rows, unlike in the older ones", newer=True)
         findings.refuse_broken()
+
+
+def _used(champion: Model, data: Dataset) -> list[str]:
+    return [] if data.array is not None else list(map(data.label_of, champion.known_inputs or champion.inputs.columns))
 
 
 def _read(given: Sources, options: Options, config: Config) -> tuple[Dataset, np.ndarray | None]:

@@ -153,7 +153,7 @@ def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[
     for role, model in models.items():
         cast, used = model.cast(rows), model.known_inputs
         findings.check_spelling(model, cast)
-        learnt = {name: profile for name, profile in model.profiles.items() if name in used}
+        learnt = {name: profile for name, profile in model.profiles.items() if name in used or not rows.feature_names}
         findings.check(cast, learnt, where=f"Unlike in what the {role} learnt")
     findings.refuse_broken()
     return findings.notes()

@@ -57,7 +57,7 @@ def test_what_would_pass_for_a_class_is_named(labels, champion, message):
         (["NA", "EU", "APAC"], ["NA", "EU", "EU"]),
         (["NA", "EU"], ["EU", "EU"]),
         ([0, 1, 2], [0, 1, 1]),
-        ([0, 1, 2, 3, 5], [0, 1, 2, 3, 4]),
+        ([0, 1, 2, 3, 5], [0, 1, 2, 4, 3]),
         (list("aAbBcCdDeE"), list("aabbccddee")),
     ],
     ids=["a region", "one of two", "a new class", "one ends and one begins", "an alphabet"],

@@ -88,12 +88,12 @@ def fit(kind, x, y):
 
 def save(flavor, model, folder, **options):
     options |= {"pip_requirements": []}
-    if flavor is mlflow.pyfunc:
+    if flavor.FLAVOR_NAME in ("sklearn", "lightgbm"):
+        options["serialization_format"] = "cloudpickle"
+    if flavor.FLAVOR_NAME == "python_function":
         flavor.save_model(folder, python_model=model, **options)
     else:
-        flavor.save_model(
-            model, folder, **options, **{} if flavor is mlflow.xgboost else {"serialization_format": "cloudpickle"}
-        )
+        flavor.save_model(model, folder, **options)
     return folder
 
 
@@ -110,6 +110,7 @@ def save(flavor, model, folder, **options):
 @example(["digits", "truth in words", "integers"], "strict", False, "", 0)
 @example(["digits with gaps", "none and digits", "integers"], "lightgbm", False, "NA", 0)
 @example(["words with gaps", "none and digits"], "opaque", True, "NA", 0)
+@example(["none and digits", "none and digits", "integers"], "strict", False, "", 0)
 def test_every_kind_of_file_gives_the_models_own_answers(store, kinds, kind, signed, gap, seed):
     x, y = make_rows(kinds, seed)
     flavor, model, expected = fit(kind, x, y)
@@ -166,7 +167,7 @@ def test_a_column_that_a_model_heeds_in_two_ways_is_asked_about(store):
     x, y = make_rows(["codes with a last zero"], 0)
     x.assign(y=y).to_csv("rows.csv", index=False)
     by_length = SimpleNamespace(predict=lambda rows: 1 * (rows["column 0"].astype(str).str[-1] == "0"))
-    with pytest.raises(InputError, match="'column 0' both as text and otherwise.*Use Parquet"):
+    with pytest.raises(InputError, match=r"'column 0' both as text and otherwise.*Use Parquet"):
         compare("rows.csv", "y", champion=by_length, candidate_column="y")
 
 
@@ -225,7 +226,7 @@ def test_categories_in_another_letter_case_are_named(store):
     x, y = make_rows(["a region called NA"], 0)
     folder = save(mlflow.sklearn, fit("one-hot", x, y)[1], "m")
     shouted = x.assign(y=y, own=y).replace({"EU": "eu"})
-    with pytest.raises(InputError, match="'column 0' only in another letter case.*--accept"):
+    with pytest.raises(InputError, match=r"'column 0' only in another letter case.*--accept"):
         compare(shouted, "y", champion=folder, candidate_column="own")
     accepted = compare(shouted, "y", champion=folder, candidate_column="own", accept="column 0")
     assert "letter case" in accepted.notes[0]

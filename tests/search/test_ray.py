@@ -81,11 +81,11 @@ def test_a_long_tmpdir_works_and_rays_folders_are_private_and_removed(champion, 
         with suppress(psutil.Error, OSError):
             for word in (word for child in psutil.Process(driver.pid).children() for word in child.cmdline()):
                 if word.startswith("--temp_dir="):
-                    folders[word] = Path(word.partition("=")[2]).stat().st_mode & 0o777
+                    folders[word] = Path(word.partition("=")[2]).parent.stat().st_mode & 0o777
         time.sleep(0.1)
     assert strict_json(driver.communicate()[0])["candidate_version"] == 2
     assert list(folders.values()) == [0o700]
-    assert not [word for word in folders if Path(word.partition("=")[2]).exists()]
+    assert not [word for word in folders if Path(word.partition("=")[2]).parent.exists()]
 
 
 def test_only_the_ray_that_passes_these_tests_is_declared():

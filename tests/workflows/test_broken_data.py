@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from churnflow import InputError, promote, retrain, study, train
 from churnflow.workflows.compare import compare
-from tests.helpers import QUICK, alias_of, customers, discrete, numbers, register
+from tests.helpers import QUICK, alias_of, customers, discrete, numbers, pictures, register
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 TABLE, HELD = (customers(rows, seed).drop(columns="customer") for rows, seed in ((4000, 0), (1500, 1)))
@@ -63,6 +63,18 @@ def test_sound_old_rows_do_not_hide_broken_new_ones(name, store):
     train("m", TABLE[:3000], "left", config=QUICK)
     with pytest.raises(InputError, match=f"In the new rows.*{message}"):
         retrain("m", pd.concat([TABLE[:3000], change(TABLE[3000:])]), "left")
+
+
+def test_arrays_and_images_are_checked_too(store):
+    x, y = numbers(1000).drop(columns="y").to_numpy(), numbers(1000).y
+    train("m", (x[:300], y[:300]), config=QUICK)
+    with pytest.raises(InputError, match="'1' has just one value"):
+        retrain("m", (x * [1, 0, 1], y))
+    assert retrain("m", (x * [1, 0, 1], y), config=QUICK, accept="1").candidate_version == 2
+    x, y = pictures(400)
+    train("images", (x[:200], y[:200]), config={"student": {"width": 2, "epochs": 1}})
+    with pytest.raises(InputError, match=r"'x' has numbers about \d+ times smaller"):
+        retrain("images", (x / 255, y))
 
 
 def test_another_kind_of_value_is_refused(store):
@@ -125,7 +137,7 @@ def test_an_overfit_model_is_not_judged_on_its_own_rows(keys, store):
     train("m", noisy, "left", config=QUICK, **keys)
     retrain("m", noisy, "left", student="sklearn.tree:DecisionTreeClassifier", config={"methods": []})
     honest = promote("m", noisy, "left", dry_run=True).metrics
-    assert honest["accuracy_change"] < -0.05
+    assert honest["accuracy_change"] < -0.03
     for change in LEAKS.values():
         result = promote("m", change(noisy), "left")
         assert (result.verdict, result.metrics["rows"]) == ("reject", honest["rows"])

@@ -18,6 +18,7 @@ from tests.helpers import QUICK, alias_of, command, customers, numbers, register
 pytestmark = pytest.mark.usefixtures("ray_running")
 TABLE, POINTS, HELD = customers(8000), numbers(3000), numbers(3000, seed=1)
 X, HELD_X = POINTS[["p", "q", "r"]], HELD[["p", "q", "r"]]
+WEAK, STRONG = (LogisticRegression().fit(x, POINTS.y) for x in (X.assign(p=X.r), X))
 DISTIL = {"methods": {"distillation": {"teacher_weight": 0.3}}}
 
 
@@ -63,8 +64,8 @@ def test_a_resumed_retrain_promotes_the_files_that_it_judged(interrupted, store)
 
 
 def weak_and_strong():
-    for x in (X.assign(r=0), X):
-        register("m", mlflow.sklearn, LogisticRegression().fit(x, POINTS.y))
+    for model in (WEAK, STRONG):
+        register("m", mlflow.sklearn, model)
     mlflow.MlflowClient().set_registered_model_alias("m", "champion", "1")
 
 
@@ -137,10 +138,9 @@ class Adjustable(mlflow.pyfunc.PythonModel):
 
 def test_a_candidate_must_heed_the_champions_params(store, capsys):
     signature = infer_signature(X, POINTS.y.to_numpy(), params={"cut": 0.5})
-    weak, strong = (LogisticRegression().fit(x, POINTS.y) for x in (X.assign(r=0), X))
-    register("m", mlflow.pyfunc, Adjustable(weak), "champion", signature=signature)
-    register("m", mlflow.pyfunc, Adjustable(strong, heeds=False), signature=signature)
-    register("m", mlflow.pyfunc, Adjustable(strong), signature=signature)
+    register("m", mlflow.pyfunc, Adjustable(WEAK), "champion", signature=signature)
+    register("m", mlflow.pyfunc, Adjustable(STRONG, heeds=False), signature=signature)
+    register("m", mlflow.pyfunc, Adjustable(STRONG), signature=signature)
     retrained = retrain("m", POINTS, "y", holdout=HELD, config=QUICK, promote=True)
     assert "no student can heed" in capsys.readouterr().err
     for result in (retrained, promote("m", HELD, "y", candidate=2)):
