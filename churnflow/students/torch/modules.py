@@ -20,6 +20,7 @@ from churnflow.students.torch.step import Batch, logit_gradient
 
 _EVALUATION_ROWS = 256
 _SEED_STRIDE = 0x9E3779B1
+_CHANNEL_BLOCK = 16
 
 
 class Modules:
@@ -27,6 +28,8 @@ class Modules:
         self.recipe, self.cohort = recipe, cohort
         self.all = [self._build(pupil).to(cohort.device) for pupil in cohort.pupils]
         on_gpu = cohort.device == "cuda"
+        for module in () if on_gpu else self.all:
+            _avoid_narrow_channels_last(module)
         self.streams = [torch.cuda.Stream() if on_gpu and recipe.capture else None for _ in self.all]
         # Under autocast cuDNN runs recurrent layers in float16, whose gradients would need scaling.
         recurrent = on_gpu and any(isinstance(part, nn.RNNBase) for part in self.all[0].modules())
@@ -123,6 +126,18 @@ class Modules:
 
     def buffers(self) -> list[Tensor]:
         return [buffer for module in self.all for buffer in module.buffers()]
+
+
+def _avoid_narrow_channels_last(module: nn.Module) -> None:
+    """On a CPU, the gradient of a strided 1x1 convolution over few channels-last channels corrupts memory.
+
+    That is oneDNN's issue 6035. Channels-first input takes another kernel.
+    """
+    for layer in module.modules():
+        if not isinstance(layer, nn.Conv2d) or layer.kernel_size != (1, 1):
+            continue
+        if layer.stride != (1, 1) and layer.in_channels // layer.groups < _CHANNEL_BLOCK:
+            layer.register_forward_pre_hook(lambda layer, inputs: (inputs[0].contiguous(),))
 
 
 def _has_bfloat16(device: str) -> bool:
