@@ -3,13 +3,16 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: demo test lint gpu-check ui
+.PHONY: demo test test-slow lint gpu-check ui
 
 demo: .venv/.installed
 	$(BIN)/mlflow run . -e demo --env-manager local
 
 test: .venv/.installed-for-tests
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not slow'
+
+test-slow: .venv/.installed-for-tests
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .

@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tables
+from churnflow.methods.expert import build_expert
 from threadpoolctl import threadpool_limits
 
 from churnflow import compare
-from churnflow.methods.expert import build_expert
 from churnflow.runtime.nodes import Mixture, Pool
 from churnflow.search.space import spaces
 from churnflow.workflows.challenger import serving_cost

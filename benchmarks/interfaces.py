@@ -17,6 +17,7 @@ from pathlib import Path
 import mlflow
 import numpy as np
 import pandas as pd
+from churnflow.models.export import save_served
 from scale import table
 from sklearn.neighbors import NearestNeighbors
 
@@ -24,10 +25,9 @@ import churnflow
 from churnflow.data.dataset import load
 from churnflow.methods import Rows
 from churnflow.methods.label_smoothing import neighbour_labels
-from churnflow.models.export import save_served
 from churnflow.models.interface import Interface
 from churnflow.runtime import restore
-from churnflow.runtime.answers import softmax
+from churnflow.runtime.predictions import softmax
 from churnflow.tracking import start_run
 from churnflow.workflows.compare import compare
 

@@ -10,21 +10,21 @@ import lightgbm
 import mlflow.lightgbm
 import numpy as np
 import pandas as pd
+from churnflow.models.export import annotate, quiet_mlflow
+from churnflow.search.search import Search
+from churnflow.search.task import Task
 
 from churnflow.data.dataset import classes_of, load
 from churnflow.data.splitting import SplitRecipe, split
 from churnflow.evaluator.options import Options
 from churnflow.models import loading
 from churnflow.models.card import Card
-from churnflow.models.export import annotate, quiet_mlflow
 from churnflow.models.interface import first_interface
 from churnflow.promotion.policy import Policy
-from churnflow.search.cohorts import Place
+from churnflow.search.cohorts import WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.runners import Here, train_plain
-from churnflow.search.search import Search
 from churnflow.search.space import spaces
-from churnflow.search.task import Task
 from churnflow.students.choosing import choose
 from churnflow.workflows import rows
 from churnflow.workflows.preparation import Sources, prepare
@@ -36,7 +36,7 @@ TABLES = {
     "Electricity": ("electricity.parquet", "class"),
     "Bank": ("bank-full.csv.gz", "y"),
 }
-PLACE = Place("cpu", lambda done, state: None, None, lambda key: None)
+PLACE = WorkerContext("cpu", lambda done, state: None, None, lambda key: None)
 
 
 def table(name, seed):

@@ -1,37 +1,51 @@
 """Retrain a classifier so that fewer of its answers change, and promote it on evidence."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
+if TYPE_CHECKING:
+    from churnflow.api.objects import fit, stabilize
+    from churnflow.api.promoting import history, promote, rollback
+    from churnflow.api.retraining import retrain, stabilize_version, train
+    from churnflow.api.studying import sample, study
+    from churnflow.comparison import Comparison, Costs, compare
+    from churnflow.errors import ChurnflowError, InputError
+    from churnflow.evaluator import evaluation_data
+    from churnflow.models.trained import TrainedModel
+    from churnflow.promotion.decision import Decision
+    from churnflow.promotion.policy import Policy
+    from churnflow.promotion.rules import Rule
+    from churnflow.search.config import Config
+
 # Names load on first use, so that importing the package costs nothing.
-_HOMES = {
-    "ChurnflowError": "errors",
-    "Comparison": "comparison",
-    "Config": "search.config",
-    "Costs": "comparison",
-    "Decision": "promotion.decision",
-    "InputError": "errors",
-    "Policy": "promotion.policy",
-    "Rule": "promotion.rules",
-    "compare": "comparison",
-    "evaluation_data": "evaluator",
-    "history": "workflows.history",
-    "promote": "workflows.promote",
-    "retrain": "workflows.retrain",
-    "rollback": "workflows.rollback",
-    "sample": "workflows.sample",
-    "study": "workflows.study",
-    "train": "workflows.train",
+_MODULES = {
+    "api.objects": ("fit", "stabilize"),
+    "api.promoting": ("history", "promote", "rollback"),
+    "api.retraining": ("retrain", "stabilize_version", "train"),
+    "api.studying": ("sample", "study"),
+    "comparison": ("Comparison", "Costs", "compare"),
+    "errors": ("ChurnflowError", "InputError"),
+    "evaluator": ("evaluation_data",),
+    "models.trained": ("TrainedModel",),
+    "promotion.decision": ("Decision",),
+    "promotion.policy": ("Policy",),
+    "promotion.rules": ("Rule",),
+    "search.config": ("Config",),
 }
-__all__ = list(_HOMES)
+__all__ = [
+    "ChurnflowError", "Comparison", "Config", "Costs", "Decision", "InputError", "Policy", "Rule", "TrainedModel",
+    "compare", "evaluation_data", "fit", "history", "promote", "retrain", "rollback", "sample", "stabilize",
+    "stabilize_version", "study", "train",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'churnflow' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"churnflow.{_HOMES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"churnflow.{module}"), name)
+    raise AttributeError(f"module 'churnflow' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -1,9 +1,10 @@
 """Each command's options. The command line, the MLproject file and the Python functions all go by this table."""
 
 _FILE = "encoding decimal separator image_size accept json"
+_SEEN = "trained_on trained_until"
 _KEYS = "id group time"
 _WEIGHTS = "weight_column strata_column shares"
-_MODELS = "positive classes output champion_threshold"
+_MODELS = "positive classes output output_column champion_threshold"
 _BOTH = f"{_MODELS} candidate_classes candidate_output candidate_threshold"
 _JUDGING = f"unseen {_KEYS} {_WEIGHTS} slice no_rows report summary"
 
@@ -16,8 +17,13 @@ COMMANDS = {
     ),
     "retrain": (
         "Train students against the champion, register the best as challenger, and judge it.",
-        "model data target holdout holdout_since unlabelled student method config policy max_bad_churn single_model "
-        f"pyfunc_only seed ray_address resume promote strict alias {_MODELS} {_JUDGING} {_FILE}",
+        f"model data target {_SEEN} holdout holdout_since unlabelled student method config policy max_bad_churn "
+        f"single_model pyfunc_only seed ray_address resume promote strict alias {_MODELS} {_JUDGING} {_FILE}",
+    ),
+    "stabilize": (
+        "Remove the needless flips from a version that you trained, register the result as challenger, and judge it.",
+        f"model data target candidate {_SEEN} config policy max_bad_churn single_model pyfunc_only promote strict "
+        f"alias {_MODELS} candidate_classes candidate_output {_JUDGING} {_FILE}",
     ),
     "compare": (
         "Compare two models, or their stored predictions.",

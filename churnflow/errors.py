@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import traceback
 from collections.abc import Iterable
+from dataclasses import dataclass
 from types import ModuleType
 
 
@@ -12,6 +14,32 @@ class ChurnflowError(Exception):
 
 class InputError(ChurnflowError, ValueError):
     """An argument, file or setting is wrong. Commands exit with 2."""
+
+
+class _TrainingTraceback(Exception):
+    """Holds the text of a traceback from another process."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error in training, in a form that can leave a trial."""
+
+    message: str
+    traceback: str | None = None
+    is_bad_input: bool = False
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        words = str(error) if isinstance(error, ChurnflowError) else f"{type(error).__name__}: {error}"
+        return cls(words, "".join(traceback.format_exception(error)), isinstance(error, InputError))
+
+    def __str__(self) -> str:
+        return self.message
+
+    def as_error(self, context: str) -> ChurnflowError:
+        error = (InputError if self.is_bad_input else ChurnflowError)(f"{context}: {self.message}")
+        error.__cause__ = _TrainingTraceback(f"\n{self.traceback}") if self.traceback else None
+        return error
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:

@@ -13,10 +13,7 @@ import numpy as np
 import pandas as pd
 import requests
 
-from churnflow.search.cohorts import Place
-
 ROOT = Path(__file__).parents[1]
-PLACE = Place("cpu", lambda done, state: None, None, lambda key: None)
 QUICK = {
     "student": {"hidden": [16], "epochs": 15, "batch_size": 64, "learning_rate": 0.01},
     "methods": {"distillation": {"teacher_weight": [0.3, 0.6]}},

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -17,6 +18,12 @@ from churnflow.commands import COMMANDS
 from churnflow.errors import ChurnflowError, InputError
 
 VERDICT_CODES = {"reject": 3, "inconclusive": 4}
+# The commands whose function is not the public one of the same name.
+_FUNCTIONS = {
+    "compare": "churnflow.workflows.compare:compare",
+    "demo": "churnflow.api.demo:demo",
+    "stabilize": "churnflow:stabilize_version",
+}
 
 app = typer.Typer(
     help="Retrain a classifier so that fewer of its answers change, and promote it on evidence.",
@@ -49,12 +56,15 @@ def run(command: str, options: dict[str, Any]) -> int:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    # A library may give the root logger a handler, whose prefixes do not belong in a command's output.
+    logging.getLogger("churnflow").propagate = False
     # Libraries load millions of objects that never die; looking through them again and again costs a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     try:
         with _output_held_back():
-            workflow = getattr(importlib.import_module(f"churnflow.workflows.{command}"), command)
+            module, _, name = _FUNCTIONS.get(command, f"churnflow:{command}").partition(":")
+            workflow = getattr(importlib.import_module(module), name)
             result = workflow(**{name: value for name, value in options.items() if value is not None})
     except ChurnflowError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -10,7 +10,7 @@ import pandas as pd
 from churnflow.comparison import strays
 from churnflow.errors import InputError, listing
 from churnflow.limits import MAX_CLASSES
-from churnflow.runtime.answers import Answers, decide
+from churnflow.runtime.predictions import Predictions, decide
 from churnflow.runtime.values import key_of, positions
 
 
@@ -20,7 +20,7 @@ class Coded:
 
     classes: tuple[Any, ...]
     labels: np.ndarray | None
-    answers: dict[str, Answers]
+    answers: dict[str, Predictions]
     positive: int | None
 
     @property
@@ -28,7 +28,7 @@ class Coded:
         return [str(value) if isinstance(value, bool | str) else key_of(value) for value in self.classes]
 
 
-def factorize(values: Any, what: str) -> Answers:
+def factorize(values: Any, what: str) -> Predictions:
     """Any column of names as codes."""
     column = values if isinstance(values, np.ndarray | pd.Series) else pd.Series(values)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -43,11 +43,11 @@ def factorize(values: Any, what: str) -> Answers:
             present = np.zeros(high + 1, dtype=bool)
             present[[low, high] if high - low < 2 else column] = True
             codes = codes if present.all() else (present.cumsum() - 1).astype(np.int16)[codes]
-            return Answers(tuple(np.flatnonzero(present).tolist()), codes)
+            return Predictions(tuple(np.flatnonzero(present).tolist()), codes)
     codes, uniques = pd.factorize(column)
     if codes.min() < 0:
         raise InputError(f"The {what} are missing in {(codes < 0).sum():,} rows, first in row {codes.argmin() + 1:,}.")
-    return Answers(tuple(uniques.tolist()), codes)
+    return Predictions(tuple(uniques.tolist()), codes)
 
 
 def _sorted(values: Sequence[Any]) -> tuple[Any, ...]:
@@ -57,9 +57,9 @@ def _sorted(values: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(unique[position] for position in (keys if numbers.hasnans else numbers).argsort())
 
 
-def _scores(values: Any, truth: Answers | None) -> np.ndarray | None:
+def _scores(values: Any, truth: Predictions | None) -> np.ndarray | None:
     """The values as an array if they are scores, and None if they are labels."""
-    if isinstance(values, Answers) or (isinstance(values, pd.Series) and values.dtype.kind != "f"):
+    if isinstance(values, Predictions) or (isinstance(values, pd.Series) and values.dtype.kind != "f"):
         return None
     array = np.asarray(values)
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
@@ -76,7 +76,7 @@ def _scores(values: Any, truth: Answers | None) -> np.ndarray | None:
 
 def _from_scores(
     scores: np.ndarray, role: str, classes: Sequence[Any], positive: Any, threshold: float | None
-) -> Answers:
+) -> Predictions:
     if not ((scores >= 0) & (scores <= 1)).all():
         raise InputError(f"The {role}'s scores must be probabilities from 0 to 1, with none missing.")
     width = 2 if scores.ndim == 1 else scores.shape[1]
@@ -109,7 +109,7 @@ def code(
     truth = None if labels is None else factorize(labels, "labels")
     scores = {role: _scores(values, truth) for role, values in predictions.items()}
     answers = {
-        role: values if isinstance(values, Answers) else factorize(values, f"{role}'s predictions")
+        role: values if isinstance(values, Predictions) else factorize(values, f"{role}'s predictions")
         for role, values in predictions.items()
         if scores[role] is None
     }
@@ -119,7 +119,7 @@ def code(
     for role, values in scores.items():
         if values is not None:
             answers[role] = _from_scores(values, role, classes or _sorted(seen), positive, thresholds.get(role))
-        elif role != "baseline" and thresholds.get(role) is not None and not isinstance(predictions[role], Answers):
+        elif role != "baseline" and thresholds.get(role) is not None and not isinstance(predictions[role], Predictions):
             raise InputError(f"A threshold needs scores, but the {role}'s predictions are labels.")
     _check_alike(truth, answers)
     if check_labels and truth:
@@ -137,17 +137,17 @@ def code(
 
 
 def _check_strays(
-    truth: Answers | None, answers: dict[str, Answers], given: Mapping[str, Any], classes: Sequence[Any] | None
+    truth: Predictions | None, answers: dict[str, Predictions], given: Mapping[str, Any], classes: Sequence[Any] | None
 ) -> None:
     # A model's own classes are beyond doubt, and those of a column of predictions are not.
-    of_models = [value for values in given.values() if isinstance(values, Answers) for value in values.classes]
+    of_models = [value for values in given.values() if isinstance(values, Predictions) for value in values.classes]
     known = [*of_models, *(classes or ())]
     if (reference := truth or answers.get("champion")) is not None:
         strays.check_labels(reference, known)
         strays.check_predictions(reference, {role: own for role, own in answers.items() if own is not reference}, known)
 
 
-def _check_alike(truth: Answers | None, answers: dict[str, Answers]) -> None:
+def _check_alike(truth: Predictions | None, answers: dict[str, Predictions]) -> None:
     name, first = ("labels", truth) if truth else ("champion's predictions", answers["champion"])
     for role, other in answers.items():
         if len(other.labels) != len(first.labels):

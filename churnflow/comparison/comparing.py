@@ -11,7 +11,8 @@ from churnflow.comparison.coding import Coded, code
 from churnflow.comparison.comparison import Comparison
 from churnflow.comparison.weighting import Weighting, weigh
 from churnflow.errors import InputError
-from churnflow.runtime.answers import Answers
+from churnflow.runtime.predictions import Predictions
+from churnflow.runtime.values import as_pandas
 
 
 def compare(
@@ -46,6 +47,12 @@ def compare(
             The baseline stands in for the champion, so it gets the champion's.
         check_labels: Refuse what looks like a slip: a gap such as NA among the classes, one class in two letter
             cases, or labels that are numbered otherwise than the predictions.
+
+    Example:
+        >>> import churnflow
+        >>> comparison = churnflow.compare([0, 1, 1, 0], champion=[0, 1, 0, 1], candidate=[1, 1, 1, 0])
+        >>> comparison.metrics["good_churn"], comparison.metrics["bad_churn"]
+        (0.5, 0.25)
     """
     thresholds = {"champion": champion_threshold, "candidate": candidate_threshold, "baseline": champion_threshold}
     for role, threshold in thresholds.items():
@@ -63,6 +70,7 @@ def compare(
     weighting = weigh(len(coded.answers["champion"].labels), sample_weight, strata, shares, groups)
     if positive is None and len(coded.classes) == 2:
         _check_scores(coded, predictions, weighting, named=classes is not None)
+    slices = as_pandas(slices)
     if slices is not None and not isinstance(slices, Mapping | pd.DataFrame):
         slices = {getattr(slices, "name", None) or "slice": slices}
     return Comparison(coded, weighting, None if slices is None else dict(slices.items()))
@@ -72,7 +80,7 @@ def _check_scores(coded: Coded, predictions: Mapping[str, Any], weighting: Weigh
     """Nobody has said which class a column of scores is of, so the first such column must bear the default out."""
     for role, values in predictions.items():
         scores = coded.answers[role].probabilities
-        if scores is None or isinstance(values, Answers) or (named and np.shape(values)[1:] == (2,)):
+        if scores is None or isinstance(values, Predictions) or (named and np.shape(values)[1:] == (2,)):
             continue
         actual = coded.answers["champion"].labels if coded.labels is None else coded.labels
         strays.check_direction(scores[:, 1], actual == 1, weighting.weights, coded.names)

@@ -27,6 +27,7 @@ _PART_METRICS = (
     "candidate_accuracy",
     "accuracy_change",
 )
+_SHOWN = *_PART_METRICS[1:], "win_loss_ratio", "churn_ratio"
 
 
 class Comparison:
@@ -45,6 +46,14 @@ class Comparison:
         parts = [f"{name}={self.metrics[name]:.4f}" for name in shown]
         parts += [] if self.positive is None else [f"positive={self.positive!r}"]
         return f"Comparison({', '.join(parts)})"
+
+    def _repr_html_(self) -> str:
+        names = [name for name in _SHOWN if name in self.metrics]
+        sides = {"value": "", "95% interval from": "_lower", "to": "_upper"}
+        table = pd.DataFrame(
+            {title: [self.metrics.get(name + side) for name in names] for title, side in sides.items()}
+        )
+        return table.set_axis(names).to_html(float_format="{:.4f}".format, na_rep="")
 
     @property
     def labelled(self) -> bool:

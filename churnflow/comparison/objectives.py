@@ -82,7 +82,7 @@ class Objective(Settings):
         influence = 2 * right * worth[labels] - pull[labels] - pull[answers]
         return float(pull @ both), influence, float(2 * worth.max())
 
-    def stakes(self, support: np.ndarray, classes: Sequence[Any], positive: int | None) -> np.ndarray | None:
+    def class_costs(self, support: np.ndarray, classes: Sequence[Any], positive: int | None) -> np.ndarray | None:
         """The cost of missing each class, where the objective says that they differ."""
         if self.name == "balanced_accuracy":
             return 1 / np.maximum(support, support[support > 0].min())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from churnflow.errors import InputError, listing
-from churnflow.runtime.answers import Answers
+from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.values import MISSING_WORDS, key_of
 
 _WAY_ON = "name the column with --accept, or in `compare` pass check_labels=False."
@@ -19,7 +19,7 @@ _LEAST_ROWS, _SAMPLE_ROWS = 20, 100_000
 _ERRORS_FROM_CHANCE = 3
 
 
-def _counts(column: Answers) -> pd.Series:
+def _counts(column: Predictions) -> pd.Series:
     counts = np.bincount(column.labels, minlength=len(column.classes))
     return pd.Series(counts).groupby(list(map(key_of, column.classes))).sum()
 
@@ -28,7 +28,7 @@ def _is_number(key: str) -> bool:
     return key.removeprefix("-").replace(".", "", 1).isdecimal() and not (key[0] == "0" and key[1:2].isdecimal())
 
 
-def check_labels(truth: Answers, known: Collection[Any] = ()) -> None:
+def check_labels(truth: Predictions, known: Collection[Any] = ()) -> None:
     """`known` are classes beyond doubt: those that a model has or the user names."""
     sure, keys = set(map(key_of, known)), list(dict.fromkeys(map(key_of, truth.classes)))
     others = [key for key in keys if key.lower() not in MISSING_WORDS]
@@ -58,7 +58,7 @@ def _check_spelling(keys: Collection[str], sure: Collection[str]) -> None:
             )
 
 
-def check_predictions(reference: Answers, answers: Mapping[str, Answers], known: Collection[Any]) -> None:
+def check_predictions(reference: Predictions, answers: Mapping[str, Predictions], known: Collection[Any]) -> None:
     """Against the labels, or where there are none against the champion's answers."""
     sure, labels = set(map(key_of, known)), set(map(key_of, reference.classes))
     for role, own in answers.items():
@@ -71,7 +71,7 @@ def check_predictions(reference: Answers, answers: Mapping[str, Answers], known:
         _check_spelling([*labels, *keys], sure | labels)
 
 
-def check_coding(truth: Answers, answers: Mapping[str, Answers]) -> None:
+def check_coding(truth: Predictions, answers: Mapping[str, Predictions]) -> None:
     """Labels of -1 and 1, or 1 and 2, against answers of 0 and 1 share a class, and still mean something else."""
     labels = list(dict.fromkeys(map(key_of, truth.classes)))
     for role, own in answers.items() if len(truth.labels) >= _LEAST_ROWS else ():
@@ -85,7 +85,7 @@ def check_coding(truth: Answers, answers: Mapping[str, Answers]) -> None:
             )
 
 
-def _fits_better_renumbered(truth: Answers, own: Answers) -> bool:
+def _fits_better_renumbered(truth: Predictions, own: Predictions) -> bool:
     if not all(_is_number(key_of(value)) for value in (*truth.classes, *own.classes)):
         return False
     right, said = (np.array([float(key_of(value)) for value in part.classes]) for part in (truth, own))

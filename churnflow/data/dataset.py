@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,28 @@ from churnflow.data.fingerprints import hash_columns, hash_features
 from churnflow.data.reading import ARRAY_TARGET, Contents, Dialect, from_arrays, read
 from churnflow.errors import InputError, listing, unknown
 from churnflow.limits import MAX_CLASSES, MAX_COLUMNS
-from churnflow.runtime.values import Features, find_column, is_nested, key_of
+from churnflow.runtime.values import Features, as_pandas, find_column, is_nested, key_of
 
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame | np.ndarray | tuple[Any, Any]
+
+class ArrowLike(Protocol):
+    """A Polars DataFrame or an Arrow table."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | ArrowLike | np.ndarray | tuple[Any, Any]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Attributes:
-    table: The cells as churnflow reads them, numbers as numbers. Its index counts the rows of `sources`.
-    reserved: Columns that describe rows, as ids and weights do, and are no features.
-    sources: The cells as each file has them, from which a model can be given what it learnt.
-    untyped: Some source does not say what its cells are, as a CSV file does not.
+    """A file's or a table's rows, with every column.
+
+    Attributes:
+        table: The cells as churnflow reads them, numbers as numbers. Its index counts the rows of `sources`.
+        array: The features, where they are a matrix or images. `table` then holds only the other columns.
+        reserved: Columns that describe rows, as ids and weights do, and are no features.
+        sources: The cells as each file has them, from which a model can be given what it learnt.
+        untyped: Some source does not say what its cells are, as a CSV file does not.
     """
 
     table: pd.DataFrame
@@ -81,6 +91,21 @@ class Dataset:
         taken = {self.target, *self.reserved}
         return () if self.array is not None else tuple(name for name in self.table if name not in taken)
 
+    def unnamed_inputs(self, count: int, columns: Sequence[str] | None = None) -> tuple[str, ...]:
+        """The feature columns for a model that takes `count` columns by position.
+
+        Without `columns`, it may also be a model of text beside other columns.
+        """
+        found = tuple(self.feature_names if columns is None else columns)
+        if len(found) != count and columns is None:
+            found = tuple(name for name in found if self.column(name).dtype.kind == "O")
+        if len(found) != count:
+            raise InputError(
+                f"It takes {count} unnamed columns, but {self.name} has {len(self.feature_names)} feature columns: "
+                f"{listing(self.feature_names)}. Leave just the model's inputs in it, in their order."
+            )
+        return found
+
     @cached_property
     def features(self) -> Features:
         """What models pick their inputs from, by name. It never holds the target."""
@@ -120,17 +145,32 @@ class Dataset:
         return replace(self, table=table, array=array, sources=sources, untyped=untyped)
 
 
-def load(source: Source, target: Any = None, dialect: Dialect | None = None) -> Dataset:
-    """From a file, an image folder, a DataFrame, `(x, y)`, or features with the labels as `target`."""
-    name, dialect = "the data", dialect or Dialect()
+def load(
+    source: Source,
+    target: Any = None,
+    dialect: Dialect | None = None,
+    *,
+    name: str = "the data",
+    needs_target: bool = True,
+) -> Dataset:
+    """From a file, an image folder, a table, `(x, y)`, or features with the labels as `target`.
+
+    `name` stands for it in messages, unless it is a file. Without `needs_target`, a missing target is no error.
+    """
+    dialect = dialect or Dialect()
     if isinstance(source, tuple):
         source, target = source
+    source = as_pandas(source)
     if isinstance(source, str | PathLike):
         name, contents = Path(source).name, read(Path(source).expanduser(), dialect)
     elif isinstance(source, pd.DataFrame):
         contents = Contents(source.reset_index(drop=True))
+    elif np.ndim(rows := np.asarray(source)) == 0:
+        raise InputError(
+            f"The data must be a file, a pandas, Polars or Arrow table, or a dense array, got {type(source).__name__}."
+        )
     else:
-        contents = from_arrays(np.asarray(source))
+        contents = from_arrays(rows)
     cells, array = contents.table.rename(columns=lambda label: str(label).strip()), contents.array
     if not isinstance(target, str | None):
         labels = from_arrays(np.empty((len(cells), 0)), y=np.asarray(target)).table[ARRAY_TARGET]
@@ -140,7 +180,8 @@ def load(source: Source, target: Any = None, dialect: Dialect | None = None) -> 
         target = ARRAY_TARGET
     _check_shape(cells, name)
     data = Dataset(cells, array, name=name, sources=(cells,), untyped=contents.untyped)
-    target = None if target is None else data.label_of(target)
+    is_absent = target is None or not (needs_target or (data.has([target]) and data.column(target).notna().all()))
+    target = None if is_absent else data.label_of(target)
     data = replace(data, table=_typed_table(data, target, dialect.decimal))
     return data if target is None else _labelled(data, target)
 
@@ -224,9 +265,9 @@ def _measured(values: pd.Index, counts: np.ndarray) -> bool:
     return bool(scattered or (values % 1 != 0).any())
 
 
-def classes_of(labels: pd.Series, known: Sequence[Any] = ()) -> tuple[Any, ...]:
+def classes_of(labels: pd.Series | Sequence[Any], known: Sequence[Any] = ()) -> tuple[Any, ...]:
     """The known classes in their order, then the labels' other values, sorted."""
-    found = {key_of(value): value for value in pd.unique(labels).tolist()}
+    found = {key_of(value): value for value in pd.unique(pd.Series(labels)).tolist()}
     for value in known:
         found.pop(key_of(value), None)
     new = [value.strip() if isinstance(value, str) else value for value in found.values()]

@@ -11,6 +11,7 @@ import numpy as np
 from churnflow.data.dataset import Dataset
 from churnflow.data.format_1_rows import Format1Rows
 from churnflow.data.recognition import NEW, KnownRows, Match
+from churnflow.data.times import SeenUntil
 from churnflow.data.views import View
 from churnflow.errors import InputError
 
@@ -19,7 +20,9 @@ FILE = "churnflow_rows.npz"
 # The views of more rows would outweigh the model. These many still show that old rows came back changed.
 MOST_ROWS_WITH_VIEWS = 250_000
 
-Record = KnownRows | Format1Rows
+Record = KnownRows | SeenUntil | Format1Rows
+# The tag of each kind of record in the file. Format 1 had only the last kind, and no tags.
+_KINDS: dict[str, type[Record]] = {"rows": KnownRows, "until": SeenUntil, "format 1": Format1Rows}
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,8 @@ class Lineage:
         for number, record in enumerate(self.records, start=1):
             values = vars(_for_storage(record)).items()
             arrays |= {f"{number}_{name}": value for name, value in values if isinstance(value, np.ndarray)}
-            entries.append({name: value for name, value in values if not isinstance(value, np.ndarray)})
+            tag = next(tag for tag, kind in _KINDS.items() if isinstance(record, kind))
+            entries.append({"kind": tag} | {name: value for name, value in values if not isinstance(value, np.ndarray)})
         index = json.dumps({"format": FORMAT, "complete": self.complete, "records": entries})
         np.savez(folder / FILE, allow_pickle=False, index=np.array(index), **arrays)
 
@@ -69,7 +73,7 @@ class Lineage:
 
 
 def _for_storage(record: Record) -> Record:
-    if isinstance(record, Format1Rows) or record.partial.shape[1] < len(record.parts):
+    if not isinstance(record, KnownRows) or record.partial.shape[1] < len(record.parts):
         return record
     # In order of a hash, the first rows are a fair sample and the table's own order is not given away.
     shuffled = record.take(np.argsort(record.exact, kind="stable"))
@@ -77,7 +81,7 @@ def _for_storage(record: Record) -> Record:
 
 
 def _record(entry: dict[str, Any], number: int, arrays: Mapping[str, np.ndarray]) -> Record:
-    kind = KnownRows if "views" in entry else Format1Rows
+    kind = _KINDS[entry.pop("kind", "format 1")]
     values: dict[str, Any] = entry | {"features": tuple(entry["features"])}
     values |= {item.name: arrays[name] for item in fields(kind) if (name := f"{number}_{item.name}") in arrays}
     if kind is KnownRows:

@@ -47,7 +47,8 @@ class KnownRows:
     Attributes:
         features, key, time: The names of the columns. The key is an id, or with `grouped` a group.
         parts: Each row's part.
-        labels, exact, keys, times: A hash per row: of its label, its features, its key and its time.
+        labels, exact, keys, times: A hash per row: of its label, its features, its key and its time. All but
+            `exact` may be missing.
         partial: A hash per view and row. For a large table it covers only the first rows.
     """
 
@@ -57,7 +58,7 @@ class KnownRows:
     time: str | None
     views: tuple[View, ...]
     parts: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray | None
     exact: np.ndarray
     partial: np.ndarray
     keys: np.ndarray | None = None
@@ -67,7 +68,7 @@ class KnownRows:
     def of(
         cls, data: Dataset, parts: np.ndarray, features: Sequence[str], key: str | None, grouped: bool, time: str | None
     ) -> Self:
-        views, labels = choose_views(data, features), hash_labels(data.labels)
+        views, labels = choose_views(data, features), hash_labels(data.labels) if data.target else None
         partial = hash_views(data, features, views).astype(np.uint32)
         times = hash_cells(data.column(time)).astype(np.uint32) if time else None
         useful = [_chance(_at_times(hashes, times)) <= _USELESS_CHANCE for hashes in partial]
@@ -116,7 +117,10 @@ class _Search:
     """Each step looks at the old and new rows that the steps before it left over."""
 
     def __init__(self, known: KnownRows, data: Dataset) -> None:
-        self.known, self.data, self.labels = known, data, hash_labels(data.labels)
+        self.known, self.data = known, data
+        # Without the old labels, all rows count as having the same one.
+        self.old_labels = np.zeros(len(known.parts), dtype=np.uint32) if known.labels is None else known.labels
+        self.labels = np.zeros(len(data), dtype=np.uint32) if known.labels is None else hash_labels(data.labels)
         self.parts, self.found = np.full(len(data), NEW, dtype=np.uint8), np.zeros(len(known.parts), dtype=bool)
         self.doubt: str | None = None
         timed = known.time is not None and data.has([known.time])
@@ -136,7 +140,7 @@ class _Search:
 
     def _overlap(self, old: np.ndarray, new: np.ndarray) -> Overlap:
         old_rows, new_rows = self._left(old)
-        return Overlap(old[old_rows], new[new_rows], self.known.labels[old_rows], self.labels[new_rows])
+        return Overlap(old[old_rows], new[new_rows], self.old_labels[old_rows], self.labels[new_rows])
 
     def _accept(self, overlap: Overlap, old: np.ndarray, *, every_copy: bool) -> int:
         """Mark the rows that pair off, and say how many. Equal rows are alike, so it does not matter which."""
@@ -180,7 +184,7 @@ class _Search:
 
     def _by_group(self, old: np.ndarray, new: np.ndarray) -> None:
         """Any row of a group that the model has seen counts as seen."""
-        overlap = Overlap(self.exact[0], self.exact[1], self.known.labels, self.labels)
+        overlap = Overlap(self.exact[0], self.exact[1], self.old_labels, self.labels)
         paired = (overlap.partners >= 0) & (self.parts < NEW)
         renumbered = paired.sum() > 30 and np.mean(old[overlap.partners[paired]] == new[paired]) < 0.5
         groups, parts = (new, self.parts) if renumbered else (old, self.known.parts)

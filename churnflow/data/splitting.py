@@ -1,30 +1,24 @@
 """Training, selection and gate rows, such that nobody is judged on rows they have seen."""
 
-import re
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from pydantic import PositiveFloat, model_validator
 
 from churnflow.console import note
 from churnflow.data.dataset import Dataset
 from churnflow.data.fingerprints import hash_columns, hash_features, mix, spread_copies
 from churnflow.data.lineage import Lineage
-from churnflow.data.recognition import GATE, SELECTION, TRAINING, KnownRows
+from churnflow.data.recognition import GATE, NEW, SELECTION, TRAINING, KnownRows, Match
+from churnflow.data.times import times
 from churnflow.errors import InputError
-from churnflow.runtime.values import as_keys, as_numbers, key_of, parse_numbers
 from churnflow.settings import Settings
 
 _NAMES = "training", "selection", "gate"
-_MONTH, _YEAR = "(?:0?[1-9]|1[0-2])", r"(?:19|20)\d\d"
-# As in 03.2024, 032024 and 31032024. Read as a number, 03.2020 loses its last zero.
-_YEAR_LAST = rf"{_MONTH}\.(?:19|20)\d\d?|(?:{_MONTH}|[0-3]?\d[0-3]\d){_YEAR}"
-_UNEVEN_MONTH = rf"{_YEAR}\.{_MONTH}"
 
 
-class Shares(Settings):
+class SplitRatios(Settings):
     training: PositiveFloat = 70
     selection: PositiveFloat = 15
     gate: PositiveFloat = 15
@@ -43,7 +37,7 @@ class SplitRecipe(Settings):
     id: str | None = None
     group: str | None = None
     time: str | None = None
-    shares: Shares = Shares()
+    shares: SplitRatios = SplitRatios()
 
     @model_validator(mode="after")
     def _readable(self) -> Self:
@@ -76,18 +70,22 @@ class SplitRecipe(Settings):
 
 @dataclass(frozen=True)
 class Split:
-    """Attributes:
-    training, selection, gate: Row positions.
-    new: The positions of the rows that were not in the champion's table.
-    left_out: How many rows do not judge, because the champion has seen them.
-    lineage: Of these rows.
-    inherited: Of the champion's other rows, for a model that builds on it.
+    """A table's rows by part.
+
+    Attributes:
+        training, selection, gate: Row positions.
+        new: The positions of the rows that were not in the champion's table.
+        untaught: How many of the training rows the champion is not known to have trained on.
+        left_out: How many rows do not judge, because the champion has seen them.
+        lineage: Of these rows.
+        inherited: Of the champion's other rows, for a model that builds on it.
     """
 
     training: np.ndarray
     selection: np.ndarray
     gate: np.ndarray
     new: np.ndarray
+    untaught: int
     left_out: int
     lineage: Lineage
     inherited: Lineage
@@ -97,7 +95,7 @@ class Split:
         return {name: len(getattr(self, name)) for name in _NAMES}
 
     def __str__(self) -> str:
-        return ", ".join(f"{size:,} {name}" for name, size in self.sizes.items()) + " rows"
+        return ", ".join(f"{size:,} {name}" for name, size in self.sizes.items() if size) + " rows"
 
 
 def split(
@@ -112,105 +110,108 @@ def split(
 
     `unseen` is the user's word that rows which only resemble old ones are new.
     """
-    if recipe.key and (blank := data.column(recipe.key).isna()).any():
-        raise InputError(f"Column {recipe.key!r} identifies rows, but is missing in {blank.sum():,} of them.")
+    match, inherited = _find_seen(data, recipe, champion or Lineage(), unseen, refuse_doubt=holdout is None)
     if holdout is not None:
         parts = _around_holdout(data, recipe, holdout, unseen)
     elif recipe.time:
-        parts = _unskewed(_by_time(times(data, recipe.time), recipe.shares.fractions), recipe)
+        fractions = _leaving_new_rows_to_train(recipe.shares.fractions, match)
+        parts = _unskewed(_by_time(times(data, recipe.time), fractions), fractions, recipe)
     else:
-        parts = _unskewed(_by_hash(recipe.hashes(data), recipe.shares), recipe)
-    match, inherited = (champion or Lineage()).find(data, exact_only=unseen)
-    if match.doubt and holdout is None:
+        parts = _unskewed(_by_hash(recipe.hashes(data), recipe.shares), recipe.shares.fractions, recipe)
+    return _finished(data, recipe, parts, match, inherited, needed=(TRAINING, SELECTION, GATE))
+
+
+def split_for_judging(data: Dataset, recipe: SplitRecipe, models: Lineage, *, unseen: bool = False) -> Split:
+    """For a job that trains nothing. Only the rows that the models trained on are in `training`."""
+    match, inherited = _find_seen(data, recipe, models, unseen, refuse_doubt=True)
+    parts, free = np.full(len(data), GATE), np.flatnonzero(match.parts > TRAINING)
+    if len(free):
+        parts[free] = _selection_or_gate(data.take(free), recipe)
+    return _finished(data, recipe, parts, match, inherited, needed=(SELECTION, GATE))
+
+
+def _find_seen(
+    data: Dataset, recipe: SplitRecipe, lineage: Lineage, unseen: bool, *, refuse_doubt: bool
+) -> tuple[Match, Lineage]:
+    if recipe.key and (blank := data.column(recipe.key).isna()).any():
+        raise InputError(f"Column {recipe.key!r} identifies rows, but is missing in {blank.sum():,} of them.")
+    match, inherited = lineage.find(data, exact_only=unseen)
+    if match.doubt and refuse_doubt:
         raise InputError(
             f"The champion has seen some of the rows of {data.name}, but which cannot be told, since {match.doubt}. "
             "Name rows that it never saw with --holdout FILE. If it has seen none of these, pass --unseen."
         )
+    return match, inherited
+
+
+def _finished(
+    data: Dataset, recipe: SplitRecipe, parts: np.ndarray, match: Match, inherited: Lineage, needed: tuple[int, ...]
+) -> Split:
+    """A row that the champion has seen keeps its earlier part."""
     seen = match.parts < parts
     parts = np.minimum(parts, match.parts)
     rows = [np.flatnonzero(parts == part) for part in (TRAINING, SELECTION, GATE)]
-    for name, members in zip(_NAMES, rows, strict=True):
-        if not len(members):
-            cause = " The champion has seen the rest; add rows that it has not. If these are new, pass --unseen."
-            raise InputError(f"No {name} rows are left among the {len(data):,} rows.{cause if seen.any() else ''}")
+    for part in (part for part in needed if not len(rows[part])):
+        cause = " The champion has seen the rest; add rows that it has not. If these are new, pass --unseen."
+        raise InputError(
+            f"No {_NAMES[part]} rows are left among the {len(data):,} rows.{cause if match.seen.any() else ''}"
+        )
     used = np.flatnonzero(parts >= TRAINING)
     own = recipe.remember(data if len(used) == len(data) else data.take(used), parts[used])
     return Split(
         training=rows[TRAINING],
         selection=rows[SELECTION],
         gate=rows[GATE],
-        new=np.flatnonzero(match.parts > GATE),
+        new=np.flatnonzero(match.parts == NEW),
+        untaught=int((match.parts[rows[TRAINING]] > TRAINING).sum()),
         left_out=int(seen.sum()),
         lineage=Lineage((own,), complete=True),
         inherited=inherited,
     )
 
 
-def times(data: Dataset, name: str) -> np.ndarray:
-    try:
-        values = as_numbers(data.column(name))
-    except ValueError as error:
-        raise InputError(str(error)) from error
-    if np.isnan(values).any():
-        raise InputError(f"The time column {name!r} is missing in {np.isnan(values).sum():,} rows.")
-    if (spelt := _misleading_date(data.cells(name))) is not None:
-        raise InputError(
-            f"The time column {name!r} has dates such as {spelt}, which sort wrongly as numbers. "
-            "Write them as 2026-03-31."
-        )
-    return values
+def _leaving_new_rows_to_train(fractions: np.ndarray, match: Match) -> np.ndarray:
+    """In time order the newest rows judge. If those were all that the champion lacks, students would learn nothing.
 
-
-def _misleading_date(cells: pd.Series) -> str | None:
-    """A date that passes for a number and sorts wrongly as one, if the column holds such dates."""
-    if not re.fullmatch(f"{_YEAR_LAST}|{_UNEVEN_MONTH}", key_of(cells.iloc[0])):
-        return None
-    keys = pd.Series(as_keys(cells)[1][:-1])
-    # 2024.11 comes before 2024.2.
-    uneven = keys.str.fullmatch(_UNEVEN_MONTH).all() and all(
-        keys.str.contains(end).any() for end in (r"\.[2-9]$", r"\.1\d")
-    )
-    return keys[0] if uneven or keys.str.fullmatch(_YEAR_LAST).all() else None
-
-
-def since(data: Dataset, column: str | None, start: str) -> np.ndarray:
-    """The mask of the rows at or after a time."""
-    if column is None:
-        raise InputError("--holdout-since needs --time, the column to compare it with.")
-    (moment,) = parse_numbers([start])
-    if np.isnan(moment):
-        raise InputError(f"--holdout-since takes a number or an ISO date such as 2026-03-01, got {start!r}.")
-    mask = times(data, column) >= moment
-    if mask.all() or not mask.any():
-        raise InputError(f"{'Every' if mask.any() else 'No'} row has {column!r} at or after {start}.")
-    return mask
+    So at most half of the rows that it has not trained on judge, or as many as judged last time if that is more.
+    """
+    usual, lacking = fractions[1:].sum(), np.mean(match.parts > TRAINING)
+    judging = min(usual, max(max(usual, 0.5) * lacking, np.mean(np.isin(match.parts, (SELECTION, GATE)))))
+    return np.array([1 - judging, *(fractions[1:] * judging / usual)]) if judging < usual else fractions
 
 
 def _uniform(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(11)) / 2.0**53
 
 
-def _by_hash(hashes: np.ndarray, shares: Shares) -> np.ndarray:
+def _by_hash(hashes: np.ndarray, shares: SplitRatios) -> np.ndarray:
     return np.searchsorted(shares.fractions.cumsum()[:2], _uniform(hashes), side="right")
 
 
 def _by_time(moments: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     """Rows of one moment stay together."""
-    return np.searchsorted(np.quantile(moments, fractions.cumsum()[:2], method="higher"), moments, side="right")
+    return np.searchsorted(
+        np.quantile(moments, fractions.cumsum()[:2].clip(max=1), method="higher"), moments, side="right"
+    )
+
+
+def _selection_or_gate(data: Dataset, recipe: SplitRecipe) -> np.ndarray:
+    fractions = recipe.shares.fractions * [0, 1, 1] / recipe.shares.fractions[1:].sum()
+    if recipe.time:
+        return _by_time(times(data, recipe.time), fractions)
+    # Rows that the recipe would send to selection or gate keep that part.
+    hashes = recipe.hashes(data)
+    usual, drawn = (
+        _by_hash(hashes, recipe.shares),
+        np.where(_uniform(mix(hashes)) < fractions[SELECTION], SELECTION, GATE),
+    )
+    return np.where(usual == TRAINING, drawn, usual)
 
 
 def _around_holdout(data: Dataset, recipe: SplitRecipe, holdout: np.ndarray, unseen: bool) -> np.ndarray:
     """Rows that must neither train nor judge get the part -1."""
-    judging = recipe.shares.fractions * [0, 1, 1] / recipe.shares.fractions[1:].sum()
     parts, others, held = np.full(len(data), TRAINING), np.flatnonzero(~holdout), data.take(np.flatnonzero(holdout))
-    if recipe.time:
-        parts[holdout] = _by_time(times(data, recipe.time)[holdout], judging)
-    else:
-        # Rows that the recipe would send to selection or gate keep that part.
-        hashes = recipe.hashes(held)
-        usual = _by_hash(hashes, recipe.shares)
-        drawn = np.where(_uniform(mix(hashes)) < judging[SELECTION], SELECTION, GATE)
-        parts[holdout] = np.where(usual == TRAINING, drawn, usual)
+    parts[holdout] = _selection_or_gate(held, recipe)
     match, repeated = recipe.remember(data.take(others), parts[others]).find(held, exact_only=unseen)
     if match.doubt:
         raise InputError(
@@ -223,9 +224,9 @@ def _around_holdout(data: Dataset, recipe: SplitRecipe, holdout: np.ndarray, uns
     return parts
 
 
-def _unskewed(parts: np.ndarray, recipe: SplitRecipe) -> np.ndarray:
+def _unskewed(parts: np.ndarray, fractions: np.ndarray, recipe: SplitRecipe) -> np.ndarray:
     counts = np.bincount(parts, minlength=3)
-    if (counts < recipe.shares.fractions * len(parts) / 2.5).any():
+    if (counts < fractions * len(parts) / 2.5).any():
         sizes = ", ".join(f"{count:,} {name}" for count, name in zip(counts, _NAMES, strict=True))
         raise InputError(
             f"Splitting {recipe} gives {sizes} rows, far from the shares asked for. There are too few "

@@ -10,6 +10,8 @@ from mlflow.data.code_dataset_source import CodeDatasetSource
 from mlflow.data.pandas_dataset import PandasDataset
 from mlflow.models.evaluation import EvaluationResult, ModelEvaluator
 
+from churnflow.runtime.values import as_pandas
+
 MODEL_TYPES = "classifier", "churn"
 
 
@@ -45,5 +47,18 @@ class _SampledSchema(PandasDataset):
 def evaluation_data(
     table: Any, *, targets: str | None = None, predictions: str | None = None, name: str | None = None
 ) -> PandasDataset:
-    """A DataFrame for `mlflow.models.evaluate`, sparing it the inference of a schema from every row."""
-    return _SampledSchema(table, CodeDatasetSource({}), targets=targets, predictions=predictions, name=name)
+    """Wrap a table for `mlflow.models.evaluate`, which otherwise infers a schema from every row.
+
+    Args:
+        table: A pandas or Polars DataFrame, or an Arrow table.
+        targets: The column of labels.
+        predictions: The column of the candidate's stored predictions.
+        name: The dataset's name in MLflow.
+
+    Example:
+        >>> import pandas as pd, churnflow
+        >>> table = pd.DataFrame({"y": [0, 1], "old": [0, 0], "new": [0, 1]})
+        >>> churnflow.evaluation_data(table, targets="y", predictions="new").targets
+        'y'
+    """
+    return _SampledSchema(as_pandas(table), CodeDatasetSource({}), targets=targets, predictions=predictions, name=name)

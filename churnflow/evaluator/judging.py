@@ -59,13 +59,16 @@ def log_files(
         tables["flipped_rows"] = flipped_rows(comparison, data, [*options.columns, *columns])
     files = {f"{prefix}{name}.json": table for name, table in tables.items() if len(table)}
     run.log_tables(files)
-    texts = {
-        REPORT: render(comparison, context),
-        "summary.md": markdown.summary(context.title, comparison, context.decision, context.notes),
-    }
+    texts = render_texts(comparison, context)
     for name, text in texts.items():
         run.client.log_text(run.id, text, prefix + name)
     return files | {prefix + name: text for name, text in texts.items()}
+
+
+def render_texts(comparison: Comparison, context: Context) -> dict[str, str]:
+    """The HTML report and the Markdown summary, by file name."""
+    summary = markdown.summary(context.title, comparison, context.decision, context.notes)
+    return {REPORT: render(comparison, context), "summary.md": summary}
 
 
 def flipped_rows(comparison: Comparison, data: Dataset, columns: Sequence[str]) -> pd.DataFrame:

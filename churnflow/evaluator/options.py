@@ -5,18 +5,15 @@ from typing import Any, Self
 
 from pydantic import AliasChoices, Field, field_validator
 
-from churnflow.commands import COMMANDS
 from churnflow.data import sampling
 from churnflow.data.columns import refuse_comma_numbers
 from churnflow.data.dataset import Dataset, Source, load
 from churnflow.data.privacy import Privacy
 from churnflow.data.reading import Dialect
 from churnflow.errors import InputError
-from churnflow.models.outputs import Output, Reading, Threshold
+from churnflow.flavors.base import Output
+from churnflow.models.hints import ModelHints, Threshold
 from churnflow.settings import read_mapping
-
-# Python's names for two of the commands' options.
-_ON_THE_COMMAND_LINE = {"slices": "slice", "log_rows": "no_rows"}
 
 
 class Options(Dialect):
@@ -32,6 +29,7 @@ class Options(Dialect):
     positive: Any = None
     classes: tuple[Any, ...] | None = None
     output: Output | None = None
+    output_column: str | None = None
     candidate_classes: tuple[Any, ...] | None = None
     candidate_output: Output | None = None
     champion_threshold: Threshold | None = None
@@ -41,13 +39,9 @@ class Options(Dialect):
     unseen: bool = False
 
     @classmethod
-    def of(cls, command: str, values: Mapping[str, Any]) -> Self:
-        """An option that the command would ignore is refused."""
-        options = cls(**values)
-        for name in options.model_dump(exclude_defaults=True):
-            if _ON_THE_COMMAND_LINE.get(name, name) not in COMMANDS[command][1].split():
-                raise InputError(f"`{command}` does not take the option {name!r}.")
-        return options
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """From all the arguments of a command's function."""
+        return cls(**{name: value for name, value in arguments.items() if name in (*cls.model_fields, "slice")})
 
     @field_validator("shares", mode="before")
     @classmethod
@@ -68,11 +62,12 @@ class Options(Dialect):
     def _listed(cls, slices: Any) -> Any:
         return [slices] if isinstance(slices, str) else slices or ()
 
-    def reading(self, role: str, *, pyfunc_only: bool = False) -> Reading:
+    def hints(self, role: str, *, pyfunc_only: bool = False) -> ModelHints:
         own = role != "champion"
-        return Reading(
+        return ModelHints(
             classes=(own and self.candidate_classes) or self.classes,
             output=(own and self.candidate_output) or self.output,
+            output_column=self.output_column,
             threshold=self.candidate_threshold if role == "candidate" else self.champion_threshold,
             positive=self.positive,
             pyfunc_only=pyfunc_only,

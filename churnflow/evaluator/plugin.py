@@ -66,6 +66,8 @@ def evaluate(dataset: Any, model: Any, config: dict[str, Any], run_id: str, mode
     prefix = config.pop("metric_prefix", "")
     if "pos_label" in config:
         config.setdefault("positive", config.pop("pos_label"))
+    if model is not None and dataset.predictions_name:
+        config.setdefault("output_column", dataset.predictions_name)
     if config.get("sample_weights") is not None:
         raise InputError("The churn evaluator takes its weights from a column: name it as `weight_column`.")
     options = Options(

@@ -50,7 +50,7 @@ def predict(
     # Production has one threshold for whichever model it serves, and the latest retrain was told it last.
     told = [found for found in files.values() if found.stored_threshold]
     stored = max(told, key=lambda found: getattr(found.card, "generation", 0)).stored_threshold if told else None
-    models = {role: open_model(found, data, options.reading(role).or_else(stored)) for role, found in files.items()}
+    models = {role: open_model(found, data, options.hints(role).or_else(stored)) for role, found in files.items()}
 
     rows = unseen_rows(data, models.values(), options) if for_judging and data.target else data
     findings = Findings(options.accepted(data))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from churnflow.methods.base import Fraction, Lesson, Method, Rows
+from churnflow.methods.base import Fraction, Lesson, Method
+from churnflow.methods.rows import Rows
 
 
 class Anchor(Method):
@@ -20,4 +21,4 @@ class Anchor(Method):
         where_right = self.alpha * rows.teacher + (1 - self.alpha) * labels
         where_wrong = (1 - self.alpha) * labels + self.alpha / labels.shape[1] if self.smoothed else labels
         targets = np.where(right[:, None], where_right, where_wrong)
-        return Lesson(targets, weights=np.where(right, 1, self.epsilon), teacher_share=self.alpha * right)
+        return Lesson(targets, weights=np.where(right, 1, self.epsilon), teacher_weights=self.alpha * right)

@@ -1,8 +1,7 @@
 """What a method is given, and what it may supply."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from typing import Annotated, Any, ClassVar
 
@@ -10,48 +9,13 @@ import numpy as np
 from pydantic import Field
 
 from churnflow.errors import unknown
-from churnflow.runtime.answers import Answers, one_hot
-from churnflow.runtime.nodes import Memo, Node, Single
+from churnflow.methods.rows import Rows
+from churnflow.runtime.nodes import Mixture, Node, Single
+from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.scorers import Scorer
-from churnflow.runtime.values import Features
 from churnflow.settings import Settings
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Training rows as a method sees them.
-
-    Attributes:
-        labels: Each row's class number.
-        teacher: The champion's probabilities, rows by classes.
-        served: The champion's labels, where they are not its likeliest classes.
-        expert: The guard's expert's probabilities, for methods that set `needs_expert`.
-    """
-
-    labels: np.ndarray
-    teacher: np.ndarray
-    served: np.ndarray | None = None
-    expert: np.ndarray | None = None
-    cache: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
-
-    @cached_property
-    def one_hot(self) -> np.ndarray:
-        return one_hot(self.labels, self.teacher.shape[1])
-
-    @property
-    def best_guess(self) -> np.ndarray:
-        """The expert's probabilities, or the labels where there is no expert."""
-        return self.one_hot if self.expert is None else self.expert
-
-    @cached_property
-    def champion(self) -> np.ndarray:
-        return self.teacher.argmax(axis=1) if self.served is None else self.served
-
-    @cached_property
-    def champion_right(self) -> np.ndarray:
-        return self.champion == self.labels
 
 
 @dataclass(frozen=True)
@@ -62,19 +26,19 @@ class Lesson:
         targets: Rows by classes, each row summing to 1.
         weights: One per row, or one for all.
         logit_weights: Likewise. Both sets of logits are centred.
-        teacher_share: How much of each target is the champion's probabilities. A trainer that
-            augments its inputs refreshes that part.
+        teacher_weights: The weight of the champion's probabilities in each target. A trainer that
+            augments its inputs asks the champion again for that part.
     """
 
     targets: np.ndarray
     weights: np.ndarray | float = 1.0
     logit_weights: np.ndarray | float = 0.0
-    teacher_share: np.ndarray | float = 0.0
+    teacher_weights: np.ndarray | float = 0.0
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A model, the method behind it, and whether it holds or started from the champion."""
+class Candidate:
+    """A model that could be served, and how it was made. `from_champion` if it holds or started from the champion."""
 
     name: str
     method: "Method"
@@ -84,44 +48,54 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Workshop:
-    """What a method combines models from, and the selection rows on which it may fit a few numbers.
+class Ensemble:
+    """The best estimate of the true class probabilities that the plain students and the champion give together.
 
     Attributes:
-        champion: The champion, as a part for a larger model.
-        students: Every student that trained, the baseline first.
-        experts: The plain students and helpers that trained for the guard, in groups of one kind.
-        tilt: The class weights that students trained with, which `weights` include.
-        stakes: The cost of missing each class.
-        room: How many models may be served in all.
-        between: Gives a student's scorer moved a share of the way to the champion's, where it can be.
+        full: With every member. It teaches students, and helps to choose among the candidates.
+        servable: With as many members as `max_models` allows beside `champion`.
+        champion: The champion, pruned if it is a guard that would not fit otherwise.
+    """
+
+    full: Mixture
+    servable: Mixture
+    champion: Node
+
+
+@dataclass(frozen=True, kw_only=True)
+class CombineContext:
+    """What `Method.combine` builds candidates from.
+
+    Attributes:
+        students: Every student that trained, the baseline included.
+        ensemble: Set if the method sets `uses_ensemble`.
+        class_costs: The cost of missing each class.
+        threshold: The champion's, for the second of two classes, which every candidate must keep.
+        max_models: The most models that one candidate may hold.
+        predict: Gives any model's predictions on the selection rows, on which a method may fit a few numbers.
+        champion_within: Gives the champion, pruned to at most this many models.
+        between: Gives a student's scorer moved this fraction of the way to the champion, or None if it cannot be.
     """
 
     classes: tuple[Any, ...]
-    champion: Node
-    students: Sequence[Trained]
-    experts: Sequence[Sequence[Node]]
-    features: Features
-    labels: np.ndarray
-    weights: np.ndarray
-    tilt: np.ndarray
-    stakes: tuple[float, ...]
+    baseline: Candidate
+    students: Sequence[Candidate]
+    ensemble: Ensemble | None
+    class_costs: tuple[float, ...]
     threshold: float | None
-    room: int
-    memo: Memo
-    between: Callable[[Scorer, float], Scorer | None] = lambda scorer, share: None
-    cache: dict[Any, Any] = field(default_factory=dict)
+    max_models: int
+    predict: Callable[[Node], Predictions]
+    champion_within: Callable[[int], Node]
+    between: Callable[[Scorer, float], Scorer | None]
 
-    def answers(self, node: Node) -> Answers:
-        return node.answer(self.features, self.memo).over(self.classes)
-
-    def toward_champion(self, student: Trained, method: "Method", shares: Iterable[float]) -> Iterator[Trained]:
-        """Single models between a student and the champion."""
+    def toward_champion(self, student: Candidate, method: "Method", shares: Iterable[float]) -> Iterator[Candidate]:
+        """A single model between a student and the champion, for each of the champion's shares."""
         assert isinstance(student.node, Single)
         for share in shares:
             if scorer := self.between(student.node.scorer, share):
-                name, params = f"{method.name} champion_share={share} of {student.name}", {"champion_share": share}
-                yield Trained(name, method, replace(student.node, scorer=scorer), params | {"of": student.name}, True)
+                name = f"{method.name} champion_share={share} of {student.name}"
+                params = {"champion_share": share, "of": student.name}
+                yield Candidate(name, method, replace(student.node, scorer=scorer), params, from_champion=True)
 
 
 class Method(Settings):
@@ -130,24 +104,29 @@ class Method(Settings):
     Attributes:
         name: How users ask for it.
         space: The values to try for each field when the user names none.
+        study_space: The same for a study, if the method would otherwise pick its values from each split's rows.
         needs: What the student's framework must support; see `Student.supports`.
             With "warm_start" the student begins from the champion's weights.
+        prefers_warm_start: It begins from them where it can, and from scratch otherwise.
         trains: False for a method that only combines other students.
-        needs_expert: Train after the others, on labelled and perturbed rows with `Rows.expert` set.
-        uses_experts: Have the guard's experts trained.
+        uses_ensemble: Have the ensemble's members trained.
+        learns_from_ensemble: Train once the ensemble is fitted, on real and made-up rows with `Rows.ensemble` set.
+            Since that takes a second round, it is a default only where a single model must be served.
     """
 
     name: ClassVar[str]
     space: ClassVar[Mapping[str, Sequence[Any]]] = {}
+    study_space: ClassVar[Mapping[str, Sequence[Any]]] = {}
     needs: ClassVar[frozenset[str]] = frozenset()
+    prefers_warm_start: ClassVar[bool] = False
     trains: ClassVar[bool] = True
-    needs_expert: ClassVar[bool] = False
-    uses_experts: ClassVar[bool] = False
+    uses_ensemble: ClassVar[bool] = False
+    learns_from_ensemble: ClassVar[bool] = False
 
     def lesson(self, rows: Rows) -> Lesson:
         return Lesson(rows.one_hot)
 
-    def combine(self, workshop: Workshop) -> Iterable[Trained]:
+    def combine(self, context: CombineContext) -> Iterable[Candidate]:
         return ()
 
     def __str__(self) -> str:

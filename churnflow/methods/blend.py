@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from churnflow.methods.base import Fraction, Method, Trained, Workshop
-from churnflow.methods.folding import fold
+from churnflow.methods.base import Candidate, CombineContext, Fraction, Method
 from churnflow.runtime.nodes import Mixture, Pool
 
 
@@ -14,8 +13,9 @@ class Blend(Method):
 
     champion_share: Fraction = 0.5
 
-    def combine(self, workshop: Workshop) -> Iterable[Trained]:
-        if workshop.room >= 2:
-            models = fold(workshop, workshop.room - 1), workshop.students[0].node
+    def combine(self, context: CombineContext) -> Iterable[Candidate]:
+        if context.max_models >= 2:
+            models = context.champion_within(context.max_models - 1), context.baseline.node
             pool = Pool(models, (self.champion_share, 1 - self.champion_share))
-            yield Trained(str(self), self, Mixture(workshop.classes, (pool,), workshop.threshold), dict(self), True)
+            node = Mixture(context.classes, (pool,), context.threshold)
+            yield Candidate(str(self), self, node, dict(self), from_champion=True)

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from churnflow.methods.base import Fraction, Lesson, Method, Rows
+from churnflow.methods.base import Fraction, Lesson, Method
+from churnflow.methods.rows import Rows
 
 
 class Distillation(Method):
@@ -13,5 +14,5 @@ class Distillation(Method):
     teacher_weight: Fraction = 0.5
 
     def lesson(self, rows: Rows) -> Lesson:
-        share = self.teacher_weight
-        return Lesson(share * rows.teacher + (1 - share) * rows.one_hot, teacher_share=share)
+        weight = self.teacher_weight
+        return Lesson(weight * rows.teacher + (1 - weight) * rows.one_hot, teacher_weights=weight)

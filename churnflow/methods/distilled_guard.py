@@ -2,17 +2,19 @@
 
 from pydantic import NonNegativeFloat
 
-from churnflow.methods.base import Fraction, Lesson, Method, Rows
-from churnflow.runtime.answers import log, one_hot, softmax
+from churnflow.methods.base import Fraction, Lesson, Method
+from churnflow.methods.rows import Rows
+from churnflow.runtime.predictions import log, one_hot, softmax
 
 
 class DistilledGuard(Method):
-    """The target is the expert's opinion, drawn toward the champion's logits and its label."""
+    """The target is the ensemble's probabilities, drawn toward the champion's logits and its label."""
 
     name = "distilled_guard"
     space = {"champion_share": (0.0, 0.3, 0.5, 0.7), "bonus": (0.0, 0.5)}
-    needs_expert = True
-    uses_experts = True
+    prefers_warm_start = True
+    learns_from_ensemble = True
+    uses_ensemble = True
 
     champion_share: Fraction = 0.5
     bonus: NonNegativeFloat = 0.0

@@ -2,7 +2,8 @@
 
 from pydantic import NonNegativeFloat
 
-from churnflow.methods.base import Lesson, Method, Rows
+from churnflow.methods.base import Lesson, Method
+from churnflow.methods.rows import Rows
 
 
 class Focal(Method):

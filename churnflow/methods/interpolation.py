@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from churnflow.methods.base import Fraction, Method, Trained, Workshop
+from churnflow.methods.base import Candidate, CombineContext, Fraction, Method
 
 
 class Interpolation(Method):
@@ -13,10 +13,10 @@ class Interpolation(Method):
 
     champion_shares: tuple[Fraction, ...] = (0.2, 0.4, 0.6, 0.8)
 
-    def combine(self, workshop: Workshop) -> Iterable[Trained]:
-        for student in workshop.students:
+    def combine(self, context: CombineContext) -> Iterable[Candidate]:
+        for student in context.students:
             if student.from_champion:
-                yield from workshop.toward_champion(student, self, self.champion_shares)
+                yield from context.toward_champion(student, self, self.champion_shares)
 
     def __str__(self) -> str:
         return "interpolation champion_share=0"

@@ -3,8 +3,9 @@
 import numpy as np
 from pydantic import Field
 
-from churnflow.methods.base import Fraction, Lesson, Method, Rows
-from churnflow.runtime.answers import log
+from churnflow.methods.base import Fraction, Lesson, Method
+from churnflow.methods.rows import Rows
+from churnflow.runtime.predictions import log
 
 # Past this much work an exact search in many dimensions costs more than training does.
 _MAX_DISTANCES = 10**9

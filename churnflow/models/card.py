@@ -6,8 +6,9 @@ from churnflow.data.splitting import SplitRecipe
 from churnflow.errors import InputError
 from churnflow.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 KEY = "churnflow"
+_EXPORT_KEYS = "flavor", "thresholded", "booster"
 
 
 class StoredThreshold(NamedTuple):
@@ -40,4 +41,8 @@ class Card(Settings):
             return None
         if content["format"] > FORMAT:
             raise InputError("The model was written by a newer churnflow. Upgrade it.")
+        if content["format"] == 1:
+            # Format 1 recipes also said how to export a student, which now follows from the champion's files.
+            student = {key: value for key, value in content["student"].items() if key not in _EXPORT_KEYS}
+            content = content | {"format": FORMAT, "student": student}
         return cls(**content)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from churnflow.data.columns import holds_dates
 from churnflow.data.dataset import Dataset
-from churnflow.models.learnt import Learnt
+from churnflow.flavors.learnt import Learnt
 from churnflow.runtime.values import MISSING_WORDS, as_numbers, is_nested, key_of
 
 

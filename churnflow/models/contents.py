@@ -1,7 +1,9 @@
-"""The hash of a model's files, to which a verdict is bound."""
+"""A model's files: their hash, to which a verdict is bound, and their bytes."""
 
 import hashlib
+import io
 import json
+import zipfile
 from pathlib import Path
 
 import yaml
@@ -14,6 +16,14 @@ def model_files(folder: Path) -> list[Path]:
     """Without the caches that loading it leaves."""
     files = (file for file in sorted(folder.rglob("*")) if file.is_file())
     return [file for file in files if "__pycache__" not in file.relative_to(folder).parts]
+
+
+def zipped(folder: Path) -> bytes:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for file in model_files(folder):
+            # Without the files' times, the same model gives the same bytes.
+            archive.writestr(zipfile.ZipInfo(file.relative_to(folder).as_posix()), file.read_bytes())
+    return content.getvalue()
 
 
 def content_hash(folder: Path) -> str:

@@ -7,14 +7,13 @@ import numpy as np
 
 from churnflow.data.dataset import Dataset
 from churnflow.errors import listing
-from churnflow.models.loading import Loaded
+from churnflow.flavors import adapter_of_flavor
+from churnflow.models.loading import LoadedModel
 from churnflow.models.model import Model
-from churnflow.runtime.forms import tabulate
+from churnflow.runtime.formats import tabulate
 from churnflow.runtime.values import take
 
 _ROWS = 256
-# MLflow's wrappers of these take params and pass none of them on.
-_FLAVORS_WITHOUT_PARAMS = "sklearn", "lightgbm"
 
 
 def differences(champion: Model, candidate: Model, data: Dataset, *, pyfunc_only: bool) -> list[str]:
@@ -23,45 +22,43 @@ def differences(champion: Model, candidate: Model, data: Dataset, *, pyfunc_only
     flavor = champion.loaded.native_flavor
     if flavor and not pyfunc_only and flavor not in candidate.loaded.flavors:
         found.append(f"it lacks the champion's {flavor} flavor (--pyfunc-only allows that)")
-    if _fails_beside_a_gpu(candidate.loaded) and not _fails_beside_a_gpu(champion.loaded):
-        found.append("it does not load on a host with a GPU (give its python_function flavor `config: {device: cpu}`)")
-    request, own_request = (model.inputs.encode(model.cast(rows).features) for model in (champion, candidate))
-    expected = champion.loaded.pyfunc.predict(request)
+    if (problem := _loading_problem(candidate.loaded)) and not _loading_problem(champion.loaded):
+        found.append(problem)
+    features = champion.cast(rows).features
+    request, own_request = champion.inputs.encode(features), candidate.inputs.encode(candidate.cast(rows).features)
+    expected = champion.serve(request, like=champion)
     try:
-        answered = candidate.loaded.pyfunc.predict(request)
-        candidate.loaded.pyfunc.predict(take(request, slice(1)))
+        answered = candidate.serve(request, like=champion)
+        candidate.serve(champion.inputs.encode(take(features, slice(1))), like=champion)
     except Exception:  # Predicting runs the model's own code.
         missing = [name for name in candidate.inputs.columns if name not in champion.inputs.columns]
         return [
             *found,
             f"it needs the further columns {listing(missing)}" if missing else "it refuses the champion's input",
         ]
-    if not tabulate(answered).equals(tabulate(candidate.loaded.pyfunc.predict(own_request))):
+    if not tabulate(answered).equals(tabulate(candidate.serve(own_request, like=candidate))):
         found.append("it reads the champion's input differently, such as its columns in another order")
     if ignored := _ignored_params(champion, candidate, request):
         found.append(f"it ignores the champion's params {listing(ignored)}")
     if _shape(expected) != _shape(answered):
         found.append(f"it returns {_shape(answered)} where the champion returns {_shape(expected)}")
-    elif champion.form.fields != candidate.form.fields[: len(champion.form.fields)]:
+    elif champion.output_format.fields != candidate.output_format.fields[: len(champion.output_format.fields)]:
         found.append("its output columns mean something other than the champion's")
-    elif "label" not in champion.form.fields:
+    elif "label" not in champion.output_format.fields:
         old, new = (model.score(rows.take(np.arange(1))).classes for model in (champion, candidate))
         if list(map(str, old)) != list(map(str, new[: len(old)])):
             found.append(f"its class order is {listing(new)}, and the champion's {listing(old)}")
     return found
 
 
-def _fails_beside_a_gpu(loaded: Loaded) -> bool:
-    """MLflow moves a PyTorch model to any GPU unless told not to, and an exported program cannot be moved."""
-    exported = loaded.folder is not None and (loaded.folder / "data" / "model.pt2").exists()
-    pinned = (loaded.flavors.get("python_function", {}).get("config") or {}).get("device")
-    return exported and not pinned and all(part.is_cpu for part in loaded.raw.parameters())
+def _loading_problem(loaded: LoadedModel) -> str | None:
+    return loaded.adapter.loading_problem(loaded.folder, loaded.flavors["python_function"]) if loaded.folder else None
 
 
 def heeded_params(model: Model) -> dict[str, Any]:
     """The params of its signature that can reach the model, with their defaults."""
     specs = getattr(getattr(model.loaded.signature, "params", None), "params", ())
-    takes_none = model.own is not None or model.loaded.native_flavor in _FLAVORS_WITHOUT_PARAMS
+    takes_none = model.own is not None or not adapter_of_flavor(model.loaded.native_flavor).passes_params
     return {} if takes_none else {spec.name: spec.default for spec in specs}
 
 

@@ -1,48 +1,29 @@
-"""How callers talk to a model: its inputs, its form of output and its flavor."""
+"""The interface of a first champion, and that of a challenger, which is its champion's."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from mlflow.models import ModelSignature, infer_signature
+from mlflow.models import infer_signature
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 
+from churnflow.flavors import Interface
+from churnflow.models.card import KEY
 from churnflow.models.model import Model
-from churnflow.runtime.answers import Answers
-from churnflow.runtime.forms import Form
+from churnflow.runtime.formats import OutputFormat
+from churnflow.runtime.nodes import Node
+from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.values import Features
 
 
-@dataclass(frozen=True)
-class Interface:
-    """How callers talk to the model. `flavor` is the native flavor to keep, and the rest are the champion's."""
-
-    form: Form
-    inputs: Any
-    outputs: Any = None
-    flavor: str | None = None
-    flavors: Any = None
-    code: tuple[str, ...] = ()
-    requirements: tuple[str, ...] = ()
-
-    @property
-    def signature(self) -> Any:
-        return ModelSignature(self.inputs, self.outputs) if self.inputs else False
-
-    @property
-    def predict_method(self) -> str:
-        return (self.flavors or {}).get("python_function", {}).get("predict_fn", "predict")
-
-
-def _output_schema(form: Form, classes: tuple[Any, ...]) -> Any:
-    example = Answers(classes, np.arange(len(classes)), np.eye(len(classes)))
-    output = form.write(example)
+def _output_schema(output_format: OutputFormat, classes: tuple[Any, ...]) -> Any:
+    output = output_format.write(Predictions(classes, np.arange(len(classes)), np.eye(len(classes))))
     return infer_signature(np.zeros(1), output.astype(str) if getattr(output, "dtype", None) == "O" else output).outputs
 
 
-def any_columns(names: Iterable[str]) -> list[ColSpec]:
+def _any_columns(names: Iterable[str]) -> list[ColSpec]:
     # A typed column refuses integers for floats and gaps in integers. The model's encoder takes both.
     return [ColSpec(AnyType(), name) for name in names]
 
@@ -54,53 +35,66 @@ def first_interface(
         # Unnamed, so that a list of strings is a request too.
         inputs = Schema([ColSpec("string")])
     elif isinstance(features, pd.DataFrame):
-        inputs = Schema(any_columns(names))
+        inputs = Schema(_any_columns(names))
     else:
         inputs = Schema([TensorSpec(features.dtype, (-1, *features.shape[1:]))])
-    return Interface(Form(), inputs, _output_schema(Form(), classes))
+    return Interface(inputs=inputs, outputs=_output_schema(OutputFormat(), classes))
 
 
 def same_interface(
     champion: Model,
-    known: int,
+    node: Node,
     classes: tuple[Any, ...],
-    added: tuple[str, ...],
     *,
+    added_columns: tuple[str, ...],
+    has_new_classes: bool,
     native: bool,
     label_threshold: float | None,
 ) -> Interface:
-    """The champion's interface, widened for any classes beyond the `known` first ones, and `added` columns.
+    """The champion's interface, widened for added columns and new classes.
 
-    It has none of the champion's params, since no student would heed them.
+    `node` is the champion as a node. The interface has none of its params, since no student would heed them.
     """
-    form, signature = replace(champion.form, label_threshold=label_threshold), champion.loaded.signature
-    inputs, outputs = (getattr(signature, part, None) for part in ("inputs", "outputs"))
-    if len(classes) > known:
-        form = _widened(form, classes, known)
-        outputs = outputs and _output_schema(form, classes)
-    if added and inputs is not None:
-        inputs = Schema([*inputs.inputs, *any_columns(added)])
-    loaded = champion.loaded
-    if not native or loaded.folder is None:
-        return Interface(form, inputs, outputs)
-    code = tuple(
-        str(path) for path in loaded.folder.glob("code/*") if not path.name.startswith(("churnflow_runtime", "__"))
+    loaded, output_format = champion.loaded, replace(champion.output_format, label_threshold=label_threshold)
+    inputs, outputs = (getattr(loaded.signature, part, None) for part in ("inputs", "outputs"))
+    if has_new_classes:
+        output_format = _widened(output_format, classes)
+        is_simple = output_format.container != "dict" and not output_format.has_further_columns
+        outputs = _output_schema(output_format, classes) if outputs and is_simple else None
+    if output_format.has_further_columns:
+        output_format = replace(output_format, source=output_format.source or node)
+    if added_columns and inputs is not None:
+        is_named = inputs.has_input_names() and not inputs.is_tensor_spec()
+        inputs = Schema([*inputs.inputs, *_any_columns(added_columns)]) if is_named else None
+    flavor = loaded.native_flavor if native else None
+    code = loaded.folder.glob("code/*") if loaded.folder else ()
+    return Interface(
+        output_format=output_format,
+        inputs=inputs,
+        outputs=outputs,
+        flavor=flavor,
+        flavor_settings=loaded.flavors[flavor] if flavor else {},
+        predict_method=loaded.flavors["python_function"].get("predict_fn", "predict") if flavor else "predict",
+        code=tuple(str(path) for path in code if not path.name.startswith(("churnflow_runtime", "__"))),
+        requirements=loaded.requirements,
+        metadata={key: value for key, value in (loaded.pyfunc.metadata.metadata or {}).items() if key != KEY},
     )
-    return Interface(form, inputs, outputs, loaded.native_flavor, loaded.flavors, code, loaded.requirements)
 
 
-def _widened(form: Form, classes: tuple[Any, ...], known: int) -> Form:
-    scores = [field for field in form.fields if field.startswith(("probability", "logit", "margin"))]
+def _widened(output_format: OutputFormat, classes: tuple[Any, ...]) -> OutputFormat:
+    """With a score column for each class that has none."""
+    fields, names, types = output_format.fields, output_format.names, output_format.types
+    scores = [field for field in output_format.score_fields if field not in ("probabilities", "probability_by_class")]
     if not scores:
-        return form
-    kind = "probability" if scores[0].startswith("probability") else "logit"
-    if len(scores) == 1:
-        return Form(tuple(f"{kind}:{position}" for position in range(len(classes))), "matrix")
-    new = range(known, len(classes))
-    numbered = form.names == tuple(range(len(form.names)))
+        return output_format
+    kind = "logit" if output_format.gives_logits else "probability"
+    if len(fields) == 1:
+        return OutputFormat(tuple(f"{kind}:{position}" for position in range(len(classes))), "matrix")
+    new = [position for position in range(len(classes)) if f"{kind}:{position}" not in fields]
+    numbered = names == tuple(range(len(names)))
     return replace(
-        form,
-        fields=(*form.fields, *(f"{kind}:{position}" for position in new)),
-        names=form.names and (*form.names, *(position if numbered else classes[position] for position in new)),
-        types=form.types and (*form.types, *[form.types[form.fields.index(scores[0])]] * len(new)),
+        output_format,
+        fields=(*fields, *(f"{kind}:{position}" for position in new)),
+        names=names and (*names, *(position if numbered else classes[position] for position in new)),
+        types=types and (*types, *[types[fields.index(scores[0])]] * len(new)),
     )

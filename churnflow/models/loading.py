@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
 from pathlib import Path
@@ -15,22 +15,34 @@ from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
 from churnflow.data.lineage import Lineage
+from churnflow.environment import environment
 from churnflow.errors import InputError
+from churnflow.flavors import Adapter, adapter_for
+from churnflow.flavors.finding import prepare_libraries
+from churnflow.flavors.saving import quiet_mlflow
 from churnflow.models.card import Card, StoredThreshold
 from churnflow.models.contents import content_hash
-from churnflow.models.libraries import raw_model, spare_gpu_memory
-from churnflow.runtime.outside import load_pyfunc
+from churnflow.models.trained import TrainedModel
+from churnflow.runtime.external import load_pyfunc, native_model
 
 
 @dataclass(frozen=True, eq=False)
-class Loaded:
-    """A model's files, their hash and its pyfunc. A callable has no files."""
+class LoadedModel:
+    """A model's pyfunc and files.
+
+    Attributes:
+        name: For messages, as in "The champion (models:/fraud/3)".
+        folder, content: Its files and their hash. A callable has none.
+        declared_rows: What the user has said of its training rows.
+        scratch: The temporary folder that must live as long as this does.
+    """
 
     name: str
     pyfunc: Any
     folder: Path | None = None
     content: str | None = None
-    _keep: Any = None
+    declared_rows: Lineage | None = None
+    scratch: Any = None
 
     @cached_property
     def card(self) -> Card | None:
@@ -38,7 +50,8 @@ class Loaded:
 
     @cached_property
     def lineage(self) -> Lineage:
-        return Lineage.read(self.folder)
+        stored = Lineage.read(self.folder)
+        return Lineage((*stored.records, *self.declared_rows.records), True) if self.declared_rows else stored
 
     @property
     def stored_threshold(self) -> StoredThreshold | None:
@@ -47,7 +60,11 @@ class Loaded:
 
     @property
     def raw(self) -> Any:
-        return raw_model(self.pyfunc)
+        return native_model(self.pyfunc)
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return adapter_for(self.raw)
 
     @property
     def flavors(self) -> dict[str, Any]:
@@ -66,32 +83,57 @@ class Loaded:
         return _requirements(self.folder)
 
 
-def load(source: Any, role: str) -> Loaded:
+def load(source: Any, role: str) -> LoadedModel:
     """From a model URI or path, a loaded pyfunc, anything with `predict`, or a callable."""
     scratch = TemporaryDirectory(prefix="churnflow-")
+    if isinstance(source, TrainedModel):
+        source.save(folder := Path(scratch.name, "model"))
+        return replace(load(folder, role), name=f"The {role}", scratch=scratch)
     if isinstance(source, str | Path):
         name = f"The {role} ({source})"
         folder = fetch(source, name, scratch.name)
-        spare_gpu_memory()
+        prepare_libraries()
         try:
             content = content_hash(folder)
-            return Loaded(name, load_pyfunc(folder), folder, content, scratch)
+            return LoadedModel(name, load_pyfunc(folder), folder, content, scratch=scratch)
         except Exception as error:  # Loading runs the model's own code, which can raise anything.
             raise InputError(f"{name} does not load here: {_first_line(error)}{_version_gaps(folder)}") from error
     name = f"The {role}"
-    if not hasattr(source, "metadata") and (callable(source) or hasattr(source, "predict")):
-        return Loaded(name, SimpleNamespace(predict=getattr(source, "predict", source), get_raw_model=lambda: source))
-    loaded = Loaded(name, source)
+    if not hasattr(source, "metadata") or not hasattr(source, "predict"):
+        if not (callable(source) or hasattr(source, "predict") or type(adapter_for(source)) is not Adapter):
+            raise InputError(f"{name} must be a fitted model, a function or a model URI, got {type(source).__name__}.")
+        return LoadedModel(
+            name, SimpleNamespace(predict=getattr(source, "predict", source), get_raw_model=lambda: source)
+        )
+    loaded = LoadedModel(name, source)
     # A pyfunc forgets its folder, which for one of churnflow's says what rows it has seen.
     if loaded.card and (model_id := source.metadata.model_id):
-        return Loaded(name, source, fetch(f"models:/{model_id}", name, scratch.name), _keep=scratch)
+        return LoadedModel(name, source, fetch(f"models:/{model_id}", name, scratch.name), scratch=scratch)
     return loaded
+
+
+def load_with_files(source: Any, role: str) -> LoadedModel:
+    """As `load`, but a model that is only in memory is saved first, so that another model can hold it."""
+    loaded = load(source, role)
+    if loaded.folder is not None:
+        return loaded
+    scratch = TemporaryDirectory(prefix="churnflow-")
+    folder = Path(scratch.name, "model")
+    if (model_id := getattr(getattr(source, "metadata", None), "model_id", None)) is not None:
+        folder = fetch(f"models:/{model_id}", loaded.name, scratch.name)
+    elif loaded.raw is None:
+        raise InputError(f"{loaded.name} does not say where its files are. Pass its URI or folder.")
+    else:
+        with blaming(loaded, "cannot be saved"), quiet_mlflow():
+            loaded.adapter.save_object(folder)
+    return replace(load(folder, role), name=loaded.name, scratch=scratch)
 
 
 def fetch(source: str | Path, name: str, scratch: str) -> Path:
     """The folder of a model's files. `name` is for messages."""
     try:
-        folder = Path(source) if Path(source).is_dir() else Path(download_artifacts(str(source), dst_path=scratch))
+        with environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+            folder = Path(source if Path(source).is_dir() else download_artifacts(str(source), dst_path=scratch))
     except (MlflowException, OSError) as error:
         if getattr(error, "error_code", "") == "INTERNAL_ERROR" and "API request" in str(error):
             raise
@@ -126,12 +168,11 @@ def _version_gaps(folder: Path | None) -> str:
 
 
 @contextmanager
-def blaming(loaded: Loaded) -> Iterator[None]:
+def blaming(loaded: LoadedModel, failure: str = "cannot score this data") -> Iterator[None]:
+    """Name the model in any error. The original stays attached, with its traceback."""
     try:
         yield
     except InputError as error:
         raise InputError(f"{loaded.name}: {error}") from error
     except Exception as error:  # Predicting runs the model's own code.
-        raise InputError(
-            f"{loaded.name} cannot score this data: {_first_line(error)}{_version_gaps(loaded.folder)}"
-        ) from error
+        raise InputError(f"{loaded.name} {failure}: {_first_line(error)}{_version_gaps(loaded.folder)}") from error

@@ -1,7 +1,6 @@
 """A champion or candidate, opened and ready to answer."""
 
-import io
-import zipfile
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,16 +14,17 @@ from churnflow.errors import InputError
 from churnflow.models import columns
 from churnflow.models.card import StoredThreshold
 from churnflow.models.casting import cast
-from churnflow.models.contents import model_files
-from churnflow.models.inputs import find_inputs, trained_columns
-from churnflow.models.loading import Loaded, blaming
-from churnflow.models.outputs import Reading, find_reader
-from churnflow.runtime import restore
-from churnflow.runtime.answers import Answers, decide, matching_threshold
+from churnflow.models.contents import zipped
+from churnflow.models.hints import ModelHints
+from churnflow.models.inputs import find_inputs
+from churnflow.models.loading import LoadedModel, blaming
+from churnflow.models.outputs import find_reader
+from churnflow.runtime import calls, restore
 from churnflow.runtime.encoders import Inputs
-from churnflow.runtime.forms import Form
+from churnflow.runtime.external import ExternalModel, ModelReader
+from churnflow.runtime.formats import OutputFormat
 from churnflow.runtime.nodes import Mixture, Node, Pool
-from churnflow.runtime.outside import Outside, Reader
+from churnflow.runtime.predictions import Predictions, decide, matching_threshold
 from churnflow.runtime.served import in_batches
 from churnflow.runtime.values import Features
 
@@ -34,18 +34,20 @@ _BATCH_CELLS = 4_000_000
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Attributes:
-    own, reader: The first is set when churnflow built the model, and the second when it did not.
-    threshold: The score of the second class from which it is read as saying so, where that is known.
-    declared: Production applies that threshold itself, to the model's scores.
+    """A loaded model, and all that it takes to get its predictions.
+
+    Attributes:
+        own, reader: The first is set when the model runs on churnflow's runtime, and the second when it does not.
+        threshold: The score of the second class from which it is read as saying so, where that is known.
+        declared: Production applies that threshold itself, to the model's scores.
     """
 
-    loaded: Loaded
+    loaded: LoadedModel
     inputs: Inputs
-    form: Form
+    output_format: OutputFormat
     columns: columns.Columns
     own: Node | None = None
-    reader: Reader | None = None
+    reader: ModelReader | None = None
     threshold: float | None = None
     declared: bool = False
 
@@ -54,22 +56,34 @@ class Model:
         with blaming(self.loaded):
             return cast(data, self.columns.casts)
 
-    def score(self, data: Dataset) -> Answers:
-        return self.answer(self.cast(data).features)
+    def score(self, data: Dataset) -> Predictions:
+        return self.predict(self.cast(data).features)
 
-    def answer(self, features: Features) -> Answers:
+    def predict(self, features: Features) -> Predictions:
         """`features` are those of rows that were `cast`."""
         rows = max(_PROBE_ROWS, _BATCH_CELLS // max(1, int(np.prod(features.shape[1:]))))
         with blaming(self.loaded):
-            return in_batches(self._answer_batch, features, rows)
+            return in_batches(self._predict_batch, features, rows)
 
-    def _answer_batch(self, features: Features) -> Answers:
+    def _predict_batch(self, features: Features) -> Predictions:
         if self.reader is not None:
             return self.reader.read(self.loaded.pyfunc, features)
         # Its own copy of the runtime answers, as it does in production.
         served = self.loaded.raw.answer(self.inputs.encode(features))
-        answers = Answers(served.classes, served.labels, served.probabilities)
-        return decide(answers.classes, answers.soft, self.threshold) if self._overridden else answers
+        predictions = Predictions(served.classes, served.labels, served.probabilities)
+        return decide(predictions.classes, predictions.soft, self.threshold) if self._overridden else predictions
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """Empty for a model that gives only labels and does not name its classes."""
+        source = self.reader or self.own
+        assert source is not None
+        return source.classes
+
+    def serve(self, request: Any, like: "Model") -> Any:
+        """Its raw output, when it is called as production calls the other model."""
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return calls.OUTPUT[like.reader.call if like.reader else "pyfunc"](self.loaded.pyfunc, request)
 
     @property
     def _overridden(self) -> bool:
@@ -78,16 +92,14 @@ class Model:
 
     @property
     def declared_threshold(self) -> StoredThreshold | None:
-        source = self.reader or self.own
-        if not self.declared or self.threshold is None or source is None:
-            return None
-        return StoredThreshold(self.threshold, source.classes[1])
+        is_declared = self.declared and self.threshold is not None
+        return StoredThreshold(self.threshold or 0.0, self.classes[1]) if is_declared else None
 
     @property
     def known_inputs(self) -> tuple[str, ...]:
         """The columns that it is known to use. A model that names none is sent them all."""
         loaded = self.loaded
-        named = loaded.card or loaded.signature or trained_columns(loaded.raw)
+        named = loaded.card or loaded.signature or loaded.adapter.column_names()
         kinds = {name: found.kind for name, found in self.columns.learnt.items()}
         return tuple(name for name in self.inputs.columns if kinds.get(name) != "unused" and (named or kinds.get(name)))
 
@@ -100,9 +112,9 @@ class Model:
     def label_threshold(self, features: Features) -> float:
         """The threshold behind the labels that its `predict` gives, whatever production does with the scores."""
         if self.reader is None:
-            return self.form.label_threshold or getattr(self.own, "threshold", None) or 0.5
+            return self.output_format.label_threshold or getattr(self.own, "threshold", None) or 0.5
         as_served = replace(self, reader=replace(self.reader, threshold=None, rethreshold=False), threshold=None)
-        return operating_threshold(as_served, as_served.answer(features)) or 0.5
+        return operating_threshold(as_served, as_served.predict(features)) or 0.5
 
     def node(self, classes: tuple[Any, ...]) -> Node:
         """The model in a form that another model can hold."""
@@ -111,26 +123,24 @@ class Model:
             return Mixture(self.own.classes, alone, self.threshold) if self._overridden else self.own
         assert self.reader is not None
         assert self.loaded.folder is not None
-        with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
-            for file in model_files(self.loaded.folder):
-                # Without the files' times, the same model gives the same bytes.
-                archive.writestr(zipfile.ZipInfo(file.relative_to(self.loaded.folder).as_posix()), file.read_bytes())
-        node = Outside(self.reader.classes or classes, self.reader, zipped.getvalue(), self.loaded.requirements)
+        node = ExternalModel(
+            self.reader.classes or classes, self.reader, zipped(self.loaded.folder), self.loaded.requirements
+        )
         vars(node)["pyfunc"] = self.loaded.pyfunc
         return node
 
 
-def open_model(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
+def open_model(loaded: LoadedModel, data: Dataset, hints: ModelHints) -> Model:
     """Try the model on some of the rows, to learn how to read it and that it repeats itself."""
     if loaded.card and data.array is None:
         names = [data.label_of(name) for name in loaded.card.inputs]
         data = replace(data, table=data.table[[*names, *([data.target] if data.target else [])]], reserved=())
     probe = data.take(np.unique(np.linspace(0, len(data) - 1, _PROBE_ROWS).astype(int)))
-    reading = reading.or_else(loaded.stored_threshold)
+    hints = hints.or_else(loaded.stored_threshold)
     try:
         with blaming(loaded):
             own = hasattr(loaded.raw, "archive")
-            model = _open_own(loaded, data, reading) if own else _open_outside(loaded, data, probe, reading)
+            model = _open_own(loaded, data, hints) if own else _open_external(loaded, data, probe, hints)
         first, second = model.score(probe), model.score(probe)
     except InputError:
         # The model's own error would not name the option that mends this.
@@ -148,31 +158,39 @@ def open_model(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
     return model
 
 
-def _open_own(loaded: Loaded, data: Dataset, reading: Reading) -> Model:
-    node, form = restore(loaded.raw.archive)
-    declared = reading.second_class_threshold(node.classes, form, has_scores=True)
-    threshold = form.label_threshold or node.threshold if declared is None else declared
-    inputs, learnt = find_inputs(loaded.pyfunc, data), columns.of_own(node, data)
-    return Model(loaded, inputs, form, learnt, own=node, threshold=threshold, declared=declared is not None)
+def _open_own(loaded: LoadedModel, data: Dataset, hints: ModelHints) -> Model:
+    node, output_format = restore(loaded.raw.archive)
+    declared = hints.second_class_threshold(node.classes, output_format, has_scores=True)
+    threshold = output_format.label_threshold or getattr(node, "threshold", None) if declared is None else declared
+    inputs, learnt = find_inputs(loaded.adapter, loaded.signature, data), columns.of_own(node, data)
+    return Model(loaded, inputs, output_format, learnt, own=node, threshold=threshold, declared=declared is not None)
 
 
-def _open_outside(loaded: Loaded, data: Dataset, probe: Dataset, reading: Reading) -> Model:
+def _open_external(loaded: LoadedModel, data: Dataset, probe: Dataset, hints: ModelHints) -> Model:
     if card := loaded.card:
-        reading = reading.model_copy(update={"classes": card.classes, "output": card.output})
-    inputs = find_inputs(loaded.pyfunc, data)
-    learnt = columns.of_outside(loaded.pyfunc, inputs, data)
-    output = loaded.pyfunc.predict(inputs.encode(cast(probe, learnt.casts).features))
-    reader = find_reader(loaded.pyfunc, inputs, output, data, reading)
+        hints = hints.model_copy(update={"classes": card.classes, "output": card.output})
+    adapter, inputs = loaded.adapter, find_inputs(loaded.adapter, loaded.signature, data)
+    # A signature makes pyfunc refuse pandas categories, so production must be calling the native model.
+    is_native = (inputs.categories and loaded.signature) or (not loaded.flavors and hasattr(loaded.raw, "predict"))
+    reader = ModelReader(inputs, OutputFormat(), (), call=adapter.native_call() if is_native else "pyfunc")
+    learnt, labels = columns.of_external(loaded.pyfunc, reader, data), data.labels if data.target else None
+    reader = find_reader(loaded.pyfunc, adapter, reader, cast(probe, learnt.casts).features, labels, hints)
     return Model(
-        loaded, inputs, reader.form, learnt, reader=reader, threshold=reader.threshold, declared=reader.rethreshold
+        loaded,
+        inputs,
+        reader.output_format,
+        learnt,
+        reader=reader,
+        threshold=reader.threshold,
+        declared=reader.rethreshold,
     )
 
 
-def operating_threshold(model: Model, answers: Answers) -> float | None:
+def operating_threshold(model: Model, predictions: Predictions) -> float | None:
     """The probability from which a two-class model serves its second class. None for the usual half."""
-    if model.threshold is not None or len(answers.classes) != 2 or answers.probabilities is None:
+    if model.threshold is not None or len(predictions.classes) != 2 or predictions.probabilities is None:
         return model.threshold
-    score, flagged = answers.probabilities[:, 1], answers.labels == 1
+    score, flagged = predictions.probabilities[:, 1], predictions.labels == 1
     below, above = score.max(where=~flagged, initial=0), score.min(where=flagged, initial=1)
     if below <= 0.5 <= above:
         return None

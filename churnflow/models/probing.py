@@ -17,7 +17,7 @@ from churnflow.data.columns import holds_dates
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.models.casting import Cast, cast, gap_words
-from churnflow.runtime.forms import tabulate
+from churnflow.runtime.formats import tabulate
 from churnflow.runtime.values import is_nested
 
 _ROWS, _WORD_ROWS = 2_000, 256

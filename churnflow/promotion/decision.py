@@ -1,7 +1,10 @@
 """A verdict and its reasons."""
 
+import html
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
+
+import pandas as pd
 
 Verdict = Literal["promote", "reject", "inconclusive"]
 Standing = Literal["pass", "fail", "unsettled", "not applicable"]
@@ -66,6 +69,10 @@ class Decision:
         reasons = [f"{finding.rule}: {finding.reason}" for finding in self.obstacles]
         more = f" About {self.more_rows:,} more labelled rows would settle it." if self.more_rows else ""
         return (" ".join(reasons) or "No blocking rule applies, so nothing was shown.") + more
+
+    def _repr_html_(self) -> str:
+        findings = pd.DataFrame(map(asdict, self.findings), columns=["rule", "result", "reason", "blocking"])
+        return f"<p><b>Verdict: {self.verdict}.</b> {html.escape(self.summary)}</p>{findings.to_html(index=False)}"
 
     def to_dict(self) -> dict[str, Any]:
         return {"verdict": self.verdict, "summary": self.summary, "more_rows": self.more_rows, **asdict(self)}

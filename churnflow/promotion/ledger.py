@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from churnflow.console import note
+from churnflow.console import warn
 from churnflow.models.card import StoredThreshold
 from churnflow.promotion.lock import locked
 from churnflow.promotion.records import Record
@@ -125,7 +125,7 @@ def _not_applied(record: Record, why: str) -> Record:
 def report_outside(records: Sequence[Record]) -> None:
     for record in records:
         if record.action == "outside":
-            note(
+            warn(
                 f"Warning: {record.reason} It was on version {record.champion}, and is now on "
                 f"{record.candidate or 'none'}."
             )

@@ -5,25 +5,52 @@ import hashlib
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from . import encoders, forms, nodes, outside, scorers
+from . import encoders, external, formats, nodes, scorers
 
 # Format 2 added fields with defaults, so format 1 opens as it is.
 FORMAT = 2
 
-_TYPES = {
-    name: value
-    for module in (encoders, forms, nodes, outside, scorers)
-    for name, value in vars(module).items()
-    if isinstance(value, type) and dataclasses.is_dataclass(value)
+# Files hold these tags and field names. They never change, whatever the classes and their attributes are called.
+TYPES: dict[str, type] = {
+    "NumberColumn": encoders.NumberColumn,
+    "CategoryColumn": encoders.CategoryColumn,
+    "TableEncoder": encoders.TableEncoder,
+    "TextEncoder": encoders.TextEncoder,
+    "ArrayEncoder": encoders.ArrayEncoder,
+    "Inputs": encoders.Inputs,
+    "Form": formats.OutputFormat,
+    "Single": nodes.Single,
+    "Pool": nodes.Pool,
+    "Mixture": nodes.Mixture,
+    "Guarded": nodes.Guarded,
+    "Reader": external.ModelReader,
+    "Outside": external.ExternalModel,
+    "Dense": scorers.Dense,
+    "TorchProgram": scorers.TorchProgram,
+    "Estimator": scorers.Estimator,
+    "KerasModel": scorers.KerasModel,
 }
+_STORED_NAMES = {
+    "Pool": {"weights": "shares", "exponent": "power"},
+    "Guarded": {"ensemble": "expert", "class_costs": "stakes"},
+    "Reader": {"output_format": "form"},
+}
+_TAGS = {kind: tag for tag, kind in TYPES.items()}
 
 
-def store(root: Any) -> bytes:
-    """An object that is referred to twice is stored once, and stays one object."""
+def stored_fields(tag: str) -> dict[str, str]:
+    """The attribute for each field name that a file holds."""
+    names = _STORED_NAMES.get(tag, {})
+    return {names.get(field.name, field.name): field.name for field in dataclasses.fields(TYPES[tag])}
+
+
+def store(root: Any, convert: Callable[[Any], Any] = lambda part: part) -> bytes:
+    """An object that is referred to twice is stored once. `convert` may swap each object for an equivalent one."""
     objects: list[dict[str, Any]] = []
     numbers: dict[int, int] = {}
     blobs: dict[str, bytes] = {}
@@ -34,11 +61,12 @@ def store(root: Any) -> bytes:
         return name
 
     def plain(value: Any) -> Any:
-        if dataclasses.is_dataclass(value):
+        if type(value) in _TAGS:
             if id(value) not in numbers:
-                fields = {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+                tag, part = _TAGS[type(value)], convert(value)
+                fields = {stored: plain(getattr(part, name)) for stored, name in stored_fields(tag).items()}
                 numbers[id(value)] = len(objects)
-                objects.append({"type": type(value).__name__, "fields": fields})
+                objects.append({"type": tag, "fields": fields})
             return {"object": numbers[id(value)]}
         if isinstance(value, np.ndarray):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
@@ -80,5 +108,6 @@ def restore(stored: bytes) -> Any:
         return value
 
     for entry in index["objects"]:
-        objects.append(_TYPES[entry["type"]](**live({"mapping": entry["fields"]})))
+        names = stored_fields(entry["type"])
+        objects.append(TYPES[entry["type"]](**{names[key]: live(item) for key, item in entry["fields"].items()}))
     return live(index["root"])

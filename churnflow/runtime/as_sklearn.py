@@ -5,15 +5,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from .answers import log
+from .predictions import log
 from .served import Served
 
 
 class ServedClassifier(ClassifierMixin, Served, BaseEstimator):
-    """Its form is that of the champion's `predict` method, whichever method pyfunc calls."""
+    """Its output format is that of the champion's `predict` method, whichever method pyfunc calls."""
 
-    def __reduce__(self) -> tuple[type, tuple[bytes]]:
-        return type(self), (self.archive,)
+    # Both pickle and skops go through these two.
+    def __getstate__(self) -> dict[str, bytes]:
+        return {"archive": self.archive}
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        Served.__init__(self, state["archive"])
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"ServedClassifier(<{len(self.model.members)} models>)"

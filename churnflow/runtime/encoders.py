@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from .values import as_keys, as_numbers, folded, select
+from .values import as_keys, as_numbers, folded, is_nested, select
 
 LARGEST = 1e4
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?(?:\d\d)?)$"
@@ -131,10 +131,14 @@ class ArrayEncoder:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The very columns, order and types that a model from elsewhere takes.
+    """The exact columns, order and types that an external model takes.
 
-    With `tensor`, a NumPy type, the columns become one array whose rows have `shape`. `categories` pairs
-    a column with the values that a booster knows, which keep their codes so that its trees can be built on.
+    Attributes:
+        tensor: If set, the columns become one array of this NumPy type.
+        shape: The shape of one row of that array, or of one cell under the "dict" container.
+        categories: Each column with the values that a booster knows. They keep their codes, so that a
+            student can build on its trees.
+        container: "table"; "numbered" for a table whose columns are called 0, 1, ...; or "dict" of arrays.
     """
 
     columns: tuple[str, ...]
@@ -142,6 +146,7 @@ class Inputs:
     tensor: str | None = None
     shape: tuple[int, ...] = ()
     categories: tuple[tuple[str, tuple[Any, ...]], ...] = ()
+    container: str = "table"
 
     def encode(self, features: Any) -> Any:
         if self.columns:
@@ -151,10 +156,13 @@ class Inputs:
             for name, known in self.categories:
                 column = features[name].cat
                 features[name] = column.set_categories(list(dict.fromkeys([*known, *column.categories])))
+        if self.container == "dict":
+            return {name: column.to_numpy().reshape(len(column), *self.shape) for name, column in features.items()}
         if self.tensor is None:
-            return features
-        if isinstance(features, pd.DataFrame) and self.types == (None,):
-            features = np.stack(features.iloc[:, 0].tolist())
+            return features.set_axis(range(len(self.columns)), axis=1) if self.container == "numbered" else features
+        if isinstance(features, pd.DataFrame) and len(self.columns) == 1:
+            column = features.iloc[:, 0]
+            features = np.stack(column.tolist()) if is_nested(column) else column
         array = np.asarray(features, dtype=self.tensor)
         if not self.shape:
             return array

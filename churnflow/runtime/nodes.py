@@ -7,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from .answers import Answers, agreeing, decide, log, softmax
 from .encoders import Encoder
+from .predictions import Predictions, decide, log, match_labels, softmax
 from .scorers import Scorer
 
-# What is already known about one batch of rows: encodings by encoder, and answers by model.
-Memo = dict[Any, Any]
+# What has been computed for one batch of rows: encoded rows by encoder, and predictions by model.
+Cache = dict[Any, Any]
 
 
 class Node(ABC):
+    """A model. Larger ones are trees of smaller ones, and a part that occurs twice runs once."""
+
     classes: tuple[Any, ...]
 
-    def answer(self, features: Any, memo: Memo | None = None) -> Answers:
-        memo = {} if memo is None else memo
-        if self not in memo:
-            memo[self] = self._answer(features, memo)
-        return memo[self]
+    def predict(self, features: Any, cache: Cache | None = None) -> Predictions:
+        cache = {} if cache is None else cache
+        if self not in cache:
+            cache[self] = self._predict(features, cache)
+        return cache[self]
 
     @abstractmethod
-    def _answer(self, features: Any, memo: Memo) -> Answers: ...
+    def _predict(self, features: Any, cache: Cache) -> Predictions: ...
 
     @property
     def members(self) -> list["Node"]:
@@ -35,41 +37,43 @@ class Node(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Single(Node):
+    """One trained student and its preprocessing. `threshold` applies to the second of two classes."""
+
     classes: tuple[Any, ...]
     encoder: Encoder
     scorer: Scorer
     threshold: float | None = None
 
-    def _answer(self, features: Any, memo: Memo) -> Answers:
-        if self.encoder not in memo:
-            memo[self.encoder] = self.encoder.encode(features)
-        return decide(self.classes, self.scorer.probabilities(memo[self.encoder]), self.threshold)
+    def _predict(self, features: Any, cache: Cache) -> Predictions:
+        if self.encoder not in cache:
+            cache[self.encoder] = self.encoder.encode(features)
+        return decide(self.classes, self.scorer.probabilities(cache[self.encoder]), self.threshold)
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Models whose probabilities are averaged by `shares`, and the weight of that opinion."""
+    """A weighted mean of models' probabilities. A `Mixture` raises it to `exponent`."""
 
     models: tuple[Node, ...]
-    shares: tuple[float, ...]
-    power: float = 1.0
+    weights: tuple[float, ...]
+    exponent: float = 1.0
 
-    def mean(self, classes: Sequence[Any], features: Any, memo: Memo) -> np.ndarray:
-        shares = np.array(self.shares) / sum(self.shares)
-        opinions = (model.answer(features, memo).over(classes).soft for model in self.models)
-        return np.asarray(sum(float(share) * opinion for share, opinion in zip(shares, opinions, strict=True)))
+    def mean(self, classes: Sequence[Any], features: Any, cache: Cache) -> np.ndarray:
+        weights = np.array(self.weights) / sum(self.weights)
+        each = (model.predict(features, cache).over(classes).soft for model in self.models)
+        return np.asarray(sum(float(weight) * soft for weight, soft in zip(weights, each, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Node):
-    """The normalised product of the pools' opinions, each to its power."""
+    """The softmax of a weighted sum of the pools' log probabilities."""
 
     classes: tuple[Any, ...]
     pools: tuple[Pool, ...]
     threshold: float | None = None
 
-    def _answer(self, features: Any, memo: Memo) -> Answers:
-        logits = sum(pool.power * log(pool.mean(self.classes, features, memo)) for pool in self.pools)
+    def _predict(self, features: Any, cache: Cache) -> Predictions:
+        logits = sum(pool.exponent * log(pool.mean(self.classes, features, cache)) for pool in self.pools)
         return decide(self.classes, softmax(np.asarray(logits)), self.threshold)
 
     @property
@@ -80,32 +84,34 @@ class Mixture(Node):
 
 @dataclass(frozen=True, eq=False)
 class Guarded(Node):
-    """Keeps the champion's label unless the expert's evidence against it passes `bonus`.
+    """Keeps the champion's label unless the ensemble's evidence against it exceeds `bonus`.
 
-    `stakes` is the cost of missing each class.
+    `class_costs` holds the cost of missing each class.
     """
 
     classes: tuple[Any, ...]
     champion: Node
-    expert: Node
+    ensemble: Node
     bonus: float
-    stakes: tuple[float, ...]
+    class_costs: tuple[float, ...]
     threshold: float | None = None
 
-    def _answer(self, features: Any, memo: Memo) -> Answers:
-        old = self.champion.answer(features, memo).over(self.classes).labels
-        probabilities = self.expert.answer(features, memo).over(self.classes).soft
-        best, evidence = challenge(probabilities, old, self.stakes)
+    def _predict(self, features: Any, cache: Cache) -> Predictions:
+        old = self.champion.predict(features, cache).over(self.classes).labels
+        probabilities = self.ensemble.predict(features, cache).over(self.classes).soft
+        best, evidence = evidence_against(probabilities, old, self.class_costs)
         labels = np.where(evidence > self.bonus, best, old)
-        return Answers(self.classes, labels, agreeing(probabilities, labels, self.threshold))
+        return Predictions(self.classes, labels, match_labels(probabilities, labels, self.threshold))
 
     @property
     def members(self) -> list[Node]:
-        return list(dict.fromkeys([*self.champion.members, *self.expert.members]))
+        return list(dict.fromkeys([*self.champion.members, *self.ensemble.members]))
 
 
-def challenge(probabilities: np.ndarray, old: np.ndarray, stakes: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """The expert's own label, and the log of its expected worth over the old label's."""
-    worth = log(probabilities) + np.log(stakes)
-    best, rows = worth.argmax(axis=1), np.arange(len(old))
-    return best, worth[rows, best] - worth[rows, old]
+def evidence_against(
+    probabilities: np.ndarray, old: np.ndarray, class_costs: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best label k, and log(p_k * cost_k) - log(p_old * cost_old)."""
+    values = log(probabilities) + np.log(class_costs)
+    best, rows = values.argmax(axis=1), np.arange(len(old))
+    return best, values[rows, best] - values[rows, old]

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .answers import softmax
+from .predictions import as_probabilities, softmax
 
 Weights = dict[str, np.ndarray]
 
@@ -29,7 +29,7 @@ class Scorer(Protocol):
 
 
 class Caching:
-    """For nodes that cache live objects beside their fields: only the fields travel."""
+    """Pickles only the dataclass fields, and not the live objects that were built from them."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in type(self).__annotations__}
@@ -94,20 +94,33 @@ class TorchProgram(Caching):
 
 @dataclass(frozen=True, eq=False)
 class Estimator(Caching):
-    """A pickled classifier in the style of scikit-learn. `order` lists its column for each class."""
+    """A pickled classifier in the style of scikit-learn.
+
+    Attributes:
+        order: Its output column for each class.
+        gives_logits: Its `predict_proba` returns logits, as LightGBM's does under a custom objective.
+        skops_types: If set, `pickled` is a skops file that holds these types.
+    """
 
     pickled: bytes
     libraries: tuple[str, ...]
     order: tuple[int, ...]
+    gives_logits: bool = False
+    skops_types: tuple[str, ...] | None = None
 
     @cached_property
     def estimator(self) -> Any:
-        return pickle.loads(self.pickled)
+        if self.skops_types is None:
+            return pickle.loads(self.pickled)
+        import skops.io
+
+        return skops.io.loads(self.pickled, trusted=list(self.skops_types))
 
     def probabilities(self, encoded: Any) -> np.ndarray:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             if hasattr(self.estimator, "predict_proba"):
-                return np.asarray(self.estimator.predict_proba(encoded))[:, self.order]
+                scores = np.asarray(self.estimator.predict_proba(encoded))
+                return as_probabilities(scores, logits=self.gives_logits)[:, self.order]
             labels = np.asarray(self.estimator.predict(encoded))
             return (labels[:, None] == self.estimator.classes_[list(self.order)]).astype(np.float32)
 
@@ -135,6 +148,4 @@ class KerasModel(Caching):
 
         with keras.device("cpu"):
             values = self.network.predict(np.asarray(encoded), batch_size=1024, verbose=0)
-        if values.shape[1] == 1:
-            values = np.hstack([np.zeros_like(values) if self.gives_logits else 1 - values, values])
-        return softmax(values) if self.gives_logits else values
+        return as_probabilities(values, logits=self.gives_logits)

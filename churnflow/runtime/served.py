@@ -6,38 +6,47 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .answers import Answers, join
 from .archive import restore
-from .values import take
+from .predictions import Predictions, join
+from .values import as_pandas, take
 
 BATCH_ROWS = 65_536
 
 
-def in_batches(answer: Callable[[Any], Answers], features: Any, rows: int = BATCH_ROWS) -> Answers:
+def in_batches(predict: Callable[[Any], Predictions], features: Any, rows: int = BATCH_ROWS) -> Predictions:
     if not isinstance(features, pd.DataFrame | np.ndarray) or len(features) <= rows:
-        return answer(features)
-    return join([answer(take(features, slice(start, start + rows))) for start in range(0, len(features), rows)])
+        return predict(features)
+    return join([predict(take(features, slice(start, start + rows))) for start in range(0, len(features), rows)])
 
 
 class Served:
-    """`archive` holds a model and the form in which it answers."""
+    """`archive` holds a model and its output format.
+
+    churnflow reads the models of every release through `archive` and `answer`, so those two names are fixed.
+    """
 
     def __init__(self, archive: bytes) -> None:
         self.archive = archive
-        self.model, self.form = restore(archive)
+        self.model, self.output_format = restore(archive)
 
     @property
     def classes_(self) -> np.ndarray:
         return pd.Index(self.model.classes).to_numpy()
 
-    def answer(self, data: Any) -> Answers:
-        return in_batches(self.model.answer, data)
+    def answer(self, data: Any) -> Predictions:
+        return in_batches(self.model.predict, as_pandas(data))
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> Any:
-        return self.form.write(self.answer(data), data.index if isinstance(data, pd.DataFrame) else None)
+        request = as_pandas(data)
+        return self.output_format.write(self.answer(request), request)
 
     def predict_proba(self, data: Any) -> np.ndarray:
         return self.answer(data).soft
 
     def get_raw_model(self) -> "Served":
+        return self
+
+    @property
+    def python_model(self) -> "Served":
+        """What MLflow's `unwrap_python_model` returns, for callers who got a PythonModel's scores that way."""
         return self

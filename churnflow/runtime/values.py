@@ -92,7 +92,9 @@ def find_column(table: pd.DataFrame, name: object) -> Any:
 
 def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
     """The named columns of a table, or the columns of a plain matrix in order."""
-    if not isinstance(features, pd.DataFrame | dict):
+    if isinstance(features, dict):
+        features = {name: np.ravel(cells) if np.ndim(cells) > 1 else cells for name, cells in features.items()}
+    elif not isinstance(features, pd.DataFrame):
         matrix = np.asarray(features, dtype=object if isinstance(features, list) else None)
         features = pd.DataFrame(matrix.reshape(len(matrix), -1))
     table = pd.DataFrame(features)
@@ -102,6 +104,11 @@ def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
     if missing := [name for name, label in zip(names, labels, strict=True) if label is None]:
         raise ValueError(f"The data lacks columns that the model takes: {', '.join(map(repr, missing[:8]))}.")
     return [table[label] for label in labels]
+
+
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table or column as pandas. Anything else stays as it is."""
+    return data.to_pandas() if hasattr(data, "to_pandas") else data
 
 
 def take(features: Features, rows: np.ndarray | slice) -> Features:

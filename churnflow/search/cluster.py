@@ -16,6 +16,7 @@ from types import FrameType
 
 import psutil
 
+from churnflow.environment import environment
 from churnflow.errors import ChurnflowError, InputError
 
 REAL_HOME = "CHURNFLOW_REAL_HOME"
@@ -35,25 +36,6 @@ _TUNE = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
-
-
-@contextmanager
-def environment(values: dict[str, str | None]) -> Iterator[None]:
-    """Set variables for a while. None unsets one."""
-
-    def apply(settings: dict[str, str | None]) -> None:
-        for name, value in settings.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in values}
-    apply(values)
-    try:
-        yield
-    finally:
-        apply(before)
 
 
 @contextmanager

@@ -4,166 +4,140 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from churnflow.methods import Lesson, Method, Rows
-from churnflow.runtime.encoders import Encoder
+from churnflow.errors import Failure
+from churnflow.methods import Method
 from churnflow.runtime.scorers import Scorer
-from churnflow.students import Cohort, Pupil, Student
+from churnflow.students import Cohort, Pupil
+from churnflow.students.training_set import TrainingSet, lesson_for
+
+_DIVERGED, _OUT_OF_TIME = Failure("it diverged"), Failure("the time budget ran out")
 
 
-@dataclass(frozen=True)
-class Place:
-    """Where a job runs. `fetch` gets what many jobs share, by its key."""
+@dataclass(frozen=True, kw_only=True)
+class WorkerContext:
+    """Where a job runs.
 
-    device: str
-    report: Callable[[float, Callable[[], Any] | None], None]
-    resume: Any
-    fetch: Callable[[int], Any]
+    Attributes:
+        report: Takes the fraction of the job that is done, and a function that gives a checkpoint, or None.
+        resume: The last such checkpoint, after a restart.
+        fetch: Gives what many jobs share, such as a training set, by its name.
+    """
+
+    device: str = "cpu"
     threads: int = 1
+    report: Callable[[float, Callable[[], Any] | None], None] = lambda done, checkpoint: None
+    resume: Any = None
+    fetch: Callable[[str], Any] = dict[str, Any]().__getitem__
 
-    def for_part(self, start: float = 0, stop: float = 1) -> "Place":
-        """For a stretch of a job's work, whose restart points would not fit the whole job."""
-        return replace(self, resume=None, report=lambda done, state: self.report(start + done * (stop - start), None))
-
-
-@dataclass(frozen=True)
-class Material:
-    """What students of one kind learn from. Rows past the first `labelled` have only a model's answers."""
-
-    student: Student
-    encoder: Encoder
-    classes: tuple[Any, ...]
-    x: Any
-    rows: Rows
-    labelled: int
-    weights: np.ndarray | float
-    check_x: Any
-    check: Rows
-    check_weights: np.ndarray | float
-    seed: int
-    start: Any = None
-    champion: Scorer | None = None
-
-    def lesson(self, method: Method) -> Lesson:
-        rows, count = self.rows, self.labelled
-        if count == len(rows.labels) or method.needs_expert:
-            return _weighted(method.lesson(rows), self.weights)
-        known = method.lesson(Rows(rows.labels[:count], rows.teacher[:count], rows.champion[:count], cache=rows.cache))
-
-        def padded(values: np.ndarray | float, filler: float) -> np.ndarray:
-            return np.append(np.broadcast_to(values, count), np.full(len(rows.labels) - count, filler))
-
-        targets = np.concatenate([known.targets, rows.teacher[count:]])
-        lesson = Lesson(
-            targets, padded(known.weights, 1), padded(known.logit_weights, 0), padded(known.teacher_share, 1)
-        )
-        return _weighted(lesson, self.weights)
+    def for_part(self, start: float = 0, stop: float = 1) -> "WorkerContext":
+        """For one stretch of a job's work. It saves no checkpoints, since they could not restore the whole job."""
+        return replace(self, resume=None, report=lambda done, _: self.report(start + done * (stop - start), None))
 
 
-def _weighted(lesson: Lesson, weights: np.ndarray | float) -> Lesson:
-    targets = np.asarray(lesson.targets, dtype=np.float32)
-    return replace(
-        lesson,
-        targets=targets,
-        weights=lesson.weights * weights,
-        logit_weights=lesson.logit_weights * weights,
-    )
+@dataclass(frozen=True, kw_only=True)
+class StudentSpec:
+    """One student to train.
 
-
-@dataclass(frozen=True)
-class Plan:
-    """One student to train. `expert` ones are plain students that train for the guard."""
+    Attributes:
+        training_set: The name of its `TrainingSet`.
+        warm: It starts from the champion.
+        role: A "member" is trained for the ensemble, and is no candidate itself.
+    """
 
     name: str
     method: Method
-    material: int
+    training_set: str
     seed: int
     warm: bool = False
-    expert: bool = False
-    required: bool = False
+    role: Literal["baseline", "student", "member"] = "student"
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A scorer and its probabilities on the selection rows, or else the problem."""
+class TrainingResult:
+    """A scorer and its probabilities on the selection rows, or else why there is none."""
 
     scorer: Scorer | None = None
     probabilities: np.ndarray | None = None
-    problem: str | None = None
+    failure: Failure | None = None
 
 
 @dataclass(frozen=True)
 class CohortJob:
-    """Past the `deadline` it gives up, unless it holds the baseline."""
+    """Students of one training set. Past the `deadline` it gives up, unless it holds the baseline."""
 
-    plans: tuple[Plan, ...]
+    specs: tuple[StudentSpec, ...]
     deadline: float | None = None
 
     @property
     def size(self) -> int:
-        return len(self.plans)
+        return len(self.specs)
 
-    def run(self, place: Place) -> list[Outcome]:
-        def report(done: float, state: Callable[[], Any] | None) -> None:
-            if (
-                done < 1
-                and self.deadline
-                and time.time() > self.deadline
-                and not any(plan.required for plan in self.plans)
-            ):
+    def run(self, worker: WorkerContext) -> list[TrainingResult]:
+        deadline = None if any(spec.role == "baseline" for spec in self.specs) else self.deadline
+
+        def report(done: float, checkpoint: Callable[[], Any] | None) -> None:
+            if done < 1 and deadline and time.time() > deadline:
                 raise TimeoutError
-            place.report(done, state)
+            worker.report(done, checkpoint)
 
         try:
             report(0, None)
-            return _train(self.plans, place.fetch(self.plans[0].material), replace(place, report=report))
+            return _train(self.specs, worker.fetch(self.specs[0].training_set), replace(worker, report=report))
         except TimeoutError:
-            return [Outcome(problem="the time budget ran out")] * self.size
+            return [TrainingResult(failure=_OUT_OF_TIME)] * self.size
 
 
-def _train(plans: Sequence[Plan], material: Material, place: Place) -> list[Outcome]:
+def _train(specs: Sequence[StudentSpec], data: TrainingSet, worker: WorkerContext) -> list[TrainingResult]:
     """A cohort that runs out of memory, or that one student breaks, goes on in halves."""
     try:
-        scorers = material.student.train(_cohort(plans, material, place))
-        return [_outcome(scorer, material) for scorer in scorers]
+        return [_scored(scorer, data) for scorer in data.student.train(make_cohort(specs, data, worker))]
     except TimeoutError:
         raise
     except Exception as error:  # Methods and frameworks from other packages can raise anything.
-        if len(plans) == 1:
-            return [Outcome(problem=f"{type(error).__name__}: {error}")]
-    if place.device != "cpu" and "torch" in sys.modules:
-        sys.modules["torch"].cuda.empty_cache()
-    half = len(plans) // 2
-    return _train(plans[:half], material, place.for_part()) + _train(plans[half:], material, place.for_part())
+        if len(specs) == 1:
+            return [TrainingResult(failure=Failure.of(error))]
+    if worker.device != "cpu" and (torch := sys.modules.get("torch")):
+        torch.cuda.empty_cache()
+    half = len(specs) // 2
+    return _train(specs[:half], data, worker.for_part()) + _train(specs[half:], data, worker.for_part())
 
 
-def _cohort(plans: Sequence[Plan], material: Material, place: Place) -> Cohort:
-    rows, check = material.rows, material.check
+def make_cohort(specs: Sequence[StudentSpec], data: TrainingSet, worker: WorkerContext) -> Cohort:
     pupils = [
         Pupil(
-            material.lesson(plan.method),
-            _weighted(plan.method.lesson(check), material.check_weights) if len(check.labels) else None,
-            plan.seed,
-            material.start if plan.warm else None,
-            varied=plan.expert,
-            protected=plan.required or plan.expert,
+            lesson=lesson_for(spec.method, data.training),
+            validation=lesson_for(spec.method, data.validation) if len(data.validation) else None,
+            seed=spec.seed,
+            start=data.start if spec.warm else None,
+            is_member=spec.role == "member",
+            protected=spec.role != "student",
         )
-        for plan in plans
+        for spec in specs
     ]
-    data = material.x, rows.labels, rows.teacher, material.check_x, check.labels, check.teacher
     return Cohort(
-        pupils, material.classes, *data, material.seed, place.device, place.threads,
-        champion=material.champion, report=place.report, resume=place.resume,
-    )  # fmt: skip
+        pupils=pupils,
+        classes=data.classes,
+        training=data.training,
+        validation=data.validation,
+        seed=data.seed,
+        device=worker.device,
+        threads=worker.threads,
+        champion=data.champion,
+        report=worker.report,
+        resume=worker.resume,
+    )
 
 
-def _outcome(scorer: Scorer | None, material: Material) -> Outcome:
+def _scored(scorer: Scorer | None, data: TrainingSet) -> TrainingResult:
     if scorer is None:
-        return Outcome(problem="it diverged")
-    if not len(material.check.labels):
-        return Outcome(scorer, material.check.teacher)
-    probabilities = np.asarray(scorer.probabilities(material.check_x), dtype=np.float32)
-    return Outcome(scorer, probabilities) if np.isfinite(probabilities).all() else Outcome(problem="it diverged")
+        return TrainingResult(failure=_DIVERGED)
+    if not len(data.validation):
+        return TrainingResult(scorer, np.empty((0, len(data.classes)), dtype=np.float32))
+    probabilities = np.asarray(scorer.probabilities(data.validation.x), dtype=np.float32)
+    return (
+        TrainingResult(scorer, probabilities) if np.isfinite(probabilities).all() else TrainingResult(failure=_DIVERGED)
+    )

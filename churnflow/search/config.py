@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from churnflow.data.splitting import Shares
+from churnflow.data.splitting import SplitRatios
 from churnflow.limits import MAX_STUDENTS
 from churnflow.settings import Settings
 
@@ -30,7 +30,7 @@ class Config(Settings):
     search: Literal["grid", "random", "optuna"] = "grid"
     samples: int = Field(default=24, ge=1, le=MAX_STUDENTS)
     time_budget: PositiveFloat | None = None
-    split: Shares | None = None
+    split: SplitRatios | None = None
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
     training_weights: str | None = None
     add_columns: tuple[str, ...] = ()

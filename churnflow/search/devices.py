@@ -4,7 +4,7 @@ Ray also lists Apple's, AMD's and Intel's chips. And torch may be built without 
 architecture, or find a driver that is too old. Only trying shows all of these.
 """
 
-from churnflow.console import note
+from churnflow.console import warn
 from churnflow.errors import InputError
 
 
@@ -20,8 +20,19 @@ def gpu_problem() -> str | None:
     return None
 
 
+def local_device(gpus_per_trial: float | None) -> str:
+    """For training in this process."""
+    import torch
+
+    if gpus_per_trial == 0 or not (gpus_per_trial or torch.cuda.device_count()):
+        return "cpu"
+    if problem := gpu_problem():
+        fall_back(problem, gpus_per_trial)
+    return "cpu" if problem else "cuda"
+
+
 def fall_back(problem: str, gpus_per_trial: float | None) -> None:
     """Say that the CPU takes over, unless the user has asked for a GPU."""
     if gpus_per_trial:
         raise InputError(f"gpus_per_trial is {gpus_per_trial:g}, but torch cannot use a GPU: {problem}")
-    note(f"Training on the CPU, since torch cannot use the GPU: {problem}")
+    warn(f"Training on the CPU, since torch cannot use the GPU: {problem}")

@@ -4,6 +4,8 @@ import os
 import pickle
 import shutil
 import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,13 @@ import cloudpickle
 from mlflow import MlflowClient
 
 from churnflow.errors import InputError
-from churnflow.search.cohorts import Outcome
+from churnflow.runtime.predictions import decide
+from churnflow.search.cohorts import StudentSpec, TrainingResult
+from churnflow.search.planning import Search
+from churnflow.search.runners import OnRay, Results, Runner
+from churnflow.search.stages import Selection
+from churnflow.students.naming import student_params
+from churnflow.students.training_set import TrainingSet
 from churnflow.tracking import Run, search_everywhere, tag_for
 
 _FOLDER = "churnflow.work_folder"
@@ -31,14 +39,19 @@ def interrupted_run(client: MlflowClient, model: str, facts: dict[str, str]) -> 
 
 
 class Journal:
-    def __init__(self, run: Run, model: str, facts: dict[str, str]) -> None:
-        self.run, self.logged = run, set[str]()
+    """`facts` are digests of all that shapes the result."""
+
+    def __init__(self, run: Run, model: str, search: Search, facts: dict[str, str]) -> None:
+        self.run, self.search, self.logged = run, search, set[str]()
         earlier = run.client.get_run(run.id).data.tags.get(_FOLDER)
         # The folder holds pickles, and its name comes from a store that others may write to.
         ours = earlier and Path(earlier).name.startswith("churnflow-search-") and _is_private(Path(earlier))
         self.folder = Path(str(earlier) if ours else tempfile.mkdtemp(prefix="churnflow-search-"))
         tags = {f"churnflow.{name}": value for name, value in facts.items()}
-        run.log(tags=tags | {_FOLDER: self.folder, "churnflow.search_of": tag_for(model)})
+        run.log(
+            params=student_params(search.student),
+            tags=tags | {_FOLDER: self.folder, "churnflow.search_of": tag_for(model)},
+        )
         children = f"tags.`mlflow.parentRunId` = '{run.id}'"
         for child in run.client.search_runs([run.info.experiment_id], children, max_results=50_000) if earlier else ():
             if child.info.status == "FINISHED":
@@ -46,16 +59,47 @@ class Journal:
             else:
                 run.client.delete_run(child.info.run_id)
 
-    def outcomes(self) -> dict[str, Outcome]:
-        return dict(pickle.loads(file.read_bytes()) for file in self.folder.glob("*.pkl"))
+    def runner(self, on_ray: OnRay) -> Runner:
+        """One that keeps each student as it ends, and trains none that an interrupted run has finished."""
+        inner = replace(on_ray, on_result=self._keep)
 
-    def keep(self, name: str, outcome: Outcome) -> None:
-        file = self.folder / f"{tag_for(name)}.pkl"
-        if outcome.scorer is not None and not file.exists():
-            file.with_suffix(".part").write_bytes(cloudpickle.dumps((name, outcome)))
+        def run(specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
+            files = {spec.name: file for spec in specs if (file := self._file(spec)).exists()}
+            results = {name: pickle.loads(file.read_bytes()) for name, file in files.items()}
+            for spec in (spec for spec in specs if spec.name in results):
+                self._keep(spec, results[spec.name])
+            waiting = [spec for spec in specs if spec.name not in results]
+            return results | (inner(waiting, sets) if waiting else {})
+
+        return run
+
+    def _file(self, spec: StudentSpec) -> Path:
+        return self.folder / f"{tag_for(spec.name)}.result"
+
+    def _keep(self, spec: StudentSpec, result: TrainingResult) -> None:
+        params = {"method": "ensemble" if spec.role == "member" else spec.method.name, **dict(spec.method)}
+        if result.probabilities is None:
+            self._log(spec.name, params, {}, str(result.failure))
+            return
+        if not (file := self._file(spec)).exists():
+            file.with_suffix(".part").write_bytes(cloudpickle.dumps(result))
             file.with_suffix(".part").rename(file)
+        task = self.search.task
+        # A champion that gives only labels has a threshold that is not known yet, so `finish` logs its students.
+        if task.champion_gives_scores or spec.role == "member":
+            labels = decide(task.classes, result.probabilities, task.threshold).labels
+            self._log(spec.name, params, self.search.selector.counter(labels).counted | {"models": 1})
 
-    def log(self, name: str, params: dict[str, Any], metrics: dict[str, float], problem: str | None = None) -> None:
+    def finish(self, selection: Selection) -> None:
+        """Give a child run to each student that lacks one, and to the candidates that were chosen."""
+        students = {student.name for student in (selection.students.baseline, *selection.students.others)}
+        for item in selection.scored:
+            if item.candidate.name in students or item is selection.single.winner or item is selection.unbound.winner:
+                self._log(
+                    item.candidate.name, {"method": item.candidate.method.name, **item.candidate.params}, item.metrics
+                )
+
+    def _log(self, name: str, params: dict[str, Any], metrics: dict[str, float], problem: str | None = None) -> None:
         if name not in self.logged:
             self.logged.add(name)
             tags = {"churnflow.problem": problem[:4000]} if problem else {}

@@ -10,59 +10,50 @@ import pandas as pd
 from churnflow.comparison import Comparison
 from churnflow.comparison.coding import Coded
 from churnflow.comparison.weighting import Weighting
+from churnflow.ensemble.predictor import Predictor
 from churnflow.errors import InputError
-from churnflow.methods import Trained
+from churnflow.methods import Candidate, Ensemble, Rows
 from churnflow.promotion.policy import Policy
-from churnflow.runtime.answers import Answers
-from churnflow.runtime.nodes import Memo
-from churnflow.runtime.values import take
-from churnflow.search.cohorts import Place
+from churnflow.runtime.nodes import Node
+from churnflow.runtime.predictions import Predictions
+from churnflow.search import stages
+from churnflow.search.cohorts import WorkerContext
 from churnflow.search.config import Config
-from churnflow.search.runners import Here, train_plain
-from churnflow.search.search import Search
+from churnflow.search.planning import class_weights
+from churnflow.search.runners import InProcess
 from churnflow.search.selection import Selector
 from churnflow.search.space import Space
-from churnflow.search.task import Part, Task
+from churnflow.search.training import Students
 from churnflow.students import Student
+from churnflow.students.task import Task
+from churnflow.students.training_set import TrainingSet
 
 METRICS = (
     "champion_accuracy", "candidate_accuracy", "accuracy_change", "churn", "good_churn", "bad_churn",
     "lateral_churn", "win_loss_ratio", "churn_ratio",
 )  # fmt: skip
-_BONUSES = [0.0, 0.1, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0]
+STUDY = "study"
 
 
 def for_study(spaces: Sequence[Space], config: Config) -> list[Space]:
-    """Means over splits need the same settings in each, and the guard needs selection rows."""
+    """Means over splits need the same settings in each, and an ensemble needs selection rows."""
     if config.search != "grid":
         raise InputError("A study tries the same settings in every split, so it needs `search: grid`.")
     if not config.study.selection_rows:
-        if named := [space.kind.name for space in spaces if space.kind.uses_experts and space.asked]:
+        if named := [space.kind.name for space in spaces if space.kind.uses_ensemble and space.asked]:
             raise InputError(f"The method {named[0]!r} calibrates on selection rows, so `selection_rows` cannot be 0.")
-        spaces = [space for space in spaces if not space.kind.uses_experts]
+        spaces = [space for space in spaces if not space.kind.uses_ensemble]
     return [
-        replace(space, values={"bonus": _BONUSES}) if space.kind.name == "guard" and not space.values else space
+        replace(space, values={name: list(values) for name, values in space.kind.study_space.items()} | space.values)
         for space in spaces
     ]
 
 
-def _tuned(search: Search, candidates: Sequence[Trained]) -> list[Trained]:
-    """What each method's settings give once one is chosen on the selection rows."""
-    workshop = search.workshop()
-    baseline, *others = search.selector.score_all(candidates, workshop)
-    picks = []
-    for name in dict.fromkeys(item.trained.method.name for item in others):
-        own = [item for item in others if item.trained.method.name == name]
-        winner = search.selector.choose([baseline, *own], workshop).winner.trained
-        picks.append(Trained(f"{name}, tuned", own[0].trained.method, winner.node, {"tuned": True}))
-    return picks
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """What all the splits share. `weights` are the rows' weights in production, for choosing and for judging."""
 
-
-@dataclass(frozen=True)
-class Shared:
-    """`weights` are the rows' weights in production, for choosing and for judging."""
-
-    rows: Part
+    rows: Rows
     classes: tuple[Any, ...]
     names: tuple[str, ...]
     student: Student
@@ -73,23 +64,11 @@ class Shared:
     def weighting(self, rows: np.ndarray) -> Weighting:
         return Weighting(None if self.weights is None else self.weights[rows])
 
-    def part(self, rows: np.ndarray) -> Part:
-        weights, times = self.rows.weights, self.rows.times
-        return Part(
-            take(self.rows.features, rows),
-            self.rows.labels[rows],
-            None,
-            weights[rows] if isinstance(weights, np.ndarray) else weights,
-            None if times is None else times[rows],
-        )
 
-    def check(self) -> None:
-        """Fail here, not in a trial, if the student cannot read these rows."""
-        self.student.encoder(take(self.rows.features, slice(5000)), self.names, None)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Replicate:
+    """The first four are row positions."""
+
     champion: np.ndarray
     training: np.ndarray
     selection: np.ndarray
@@ -97,43 +76,71 @@ class Replicate:
     seed: int
     size = 1
 
-    def run(self, place: Place) -> pd.DataFrame:
-        shared: Shared = place.fetch(0)
-        classes, config, student = shared.classes, shared.config, shared.student
-        first = Task(classes, shared.names, shared.part(self.champion), shared.part(self.selection), self.seed)
-        material = first.material(student, first.class_weights(student, config))
-        champion = train_plain(material, place.for_part(0, 0.2))
-        training, selection = (
-            replace(part, champion=first.ask(champion, part.features))
-            for part in (shared.part(self.training), first.selection)
-        )
-        task = Task(classes, shared.names, training, selection, self.seed + 1000, champion)
-        assert selection.champion is not None
+    def run(self, worker: WorkerContext) -> pd.DataFrame:
+        study: Study = worker.fetch(STUDY)
+        task = self._task(study, InProcess(study.config, worker=worker.for_part(0, 0.2)))
         selector = Selector(
-            classes,
-            selection.labels,
-            selection.champion,
-            shared.weighting(self.selection),
-            None,
-            Policy(),
-            config.gain_share,
-            times=selection.times,
+            classes=study.classes,
+            labels=task.selection.labels,
+            champion=Predictions(study.classes, task.selection.champion, task.selection.teacher),
+            weighting=study.weighting(self.selection),
+            times=task.selection.times,
+            policy=Policy(),
+            gain_share=study.config.gain_share,
+            max_models=study.config.max_models,
         )
-        search = Search(task, student, shared.spaces, config, selector)
-        candidates = search.run(Here(config, place.for_part(0.2, 1)))
-        candidates += _tuned(search, candidates) if len(self.selection) else []
+        search = stages.plan_search(task, study.student, study.spaces, study.config, selector)
+        runner = InProcess(study.config, worker=worker.for_part(0.2, 1))
+        students = stages.train_students(search, runner)
+        ensemble = stages.fit_ensemble(students, selector)
+        students = stages.train_further(search, students, ensemble, runner)
+        candidates = stages.build_candidates(students, ensemble, selector)
+        candidates += _tuned(candidates, students, ensemble, selector) if len(self.selection) else []
+        return self._on_test_rows(study, students, candidates)
 
-        test, memo = shared.part(self.test), Memo()
-        old, *answers = (
-            Answers(classes, node.answer(test.features, memo).labels)
-            for node in (champion, *(c.node for c in candidates))
+    def _task(self, study: Study, runner: InProcess) -> Task:
+        """Trains this split's champion."""
+        own, training, selection = (study.rows.take(part) for part in (self.champion, self.training, self.selection))
+        first = Task(classes=study.classes, names=study.names, training=own, selection=selection, seed=self.seed)
+        weights = class_weights(first, study.student, study.config)
+        champion = stages.train_plain(TrainingSet.of(first, study.student, weights), runner)
+
+        def taught(rows: Rows) -> Rows:
+            found = first.predict(champion, rows.x)
+            return replace(rows, teacher=found.soft.astype(np.float32, copy=False), served=found.labels)
+
+        return replace(
+            first, training=taught(training), selection=taught(selection), seed=self.seed + 1000, champion=champion
         )
-        rows = []
-        for trained, new in zip(candidates, answers, strict=True):
-            comparison = Comparison(
-                Coded(classes, test.labels, {"champion": old, "candidate": new, "baseline": answers[0]}, None),
-                shared.weighting(self.test),
-            )
+
+    def _on_test_rows(self, study: Study, students: Students, candidates: Sequence[Candidate]) -> pd.DataFrame:
+        test = study.rows.take(self.test)
+        predict = Predictor(test.x, study.classes)
+
+        def labels_of(node: Node) -> Predictions:
+            return Predictions(study.classes, predict(node).labels)
+
+        fixed, table = {"champion": labels_of(students.champion), "baseline": labels_of(students.baseline.node)}, []
+        for candidate in candidates:
+            coded = Coded(study.classes, test.labels, fixed | {"candidate": labels_of(candidate.node)}, None)
+            comparison = Comparison(coded, study.weighting(self.test))
             figures = {name: comparison.estimate(name).value for name in METRICS}
-            rows.append({"name": trained.name, "method": trained.method.name, "params": trained.params, **figures})
-        return pd.DataFrame(rows)
+            table.append(
+                {"name": candidate.name, "method": candidate.method.name, "params": candidate.params, **figures}
+            )
+        return pd.DataFrame(table)
+
+
+def _tuned(
+    candidates: Sequence[Candidate], students: Students, ensemble: Ensemble | None, selector: Selector
+) -> list[Candidate]:
+    """What each method gives when one of its settings is chosen on the selection rows."""
+    methods = {
+        candidate.method.name: candidate.method for candidate in candidates if candidate is not students.baseline
+    }
+    picks = []
+    for name, method in methods.items():
+        own = [candidate for candidate in candidates if candidate.method.name == name]
+        winner = stages.select(own, students, ensemble, selector).winner
+        picks.append(Candidate(f"{name}, tuned", method, winner.node, {"tuned": True}))
+    return picks

@@ -1,108 +1,118 @@
 """Two ways to train a round of students: as cohorts on Ray Tune, or in this process."""
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 from churnflow.console import progress
-from churnflow.errors import ChurnflowError
-from churnflow.methods import Baseline
-from churnflow.runtime.nodes import Single
-from churnflow.search.cohorts import CohortJob, Material, Outcome, Place, Plan
+from churnflow.errors import Failure
+from churnflow.search.cohorts import CohortJob, StudentSpec, TrainingResult, WorkerContext
 from churnflow.search.config import Config
+from churnflow.search.devices import local_device
+from churnflow.students.training_set import TrainingSet
 
-Deliver = Callable[[Plan, Outcome], None]
+Results: TypeAlias = dict[str, TrainingResult]
+# Takes students and the training sets that they name, and gives each student's result by its name.
+Runner: TypeAlias = Callable[[Sequence[StudentSpec], Mapping[str, TrainingSet]], Results]
+
+_LOCAL_MEMORY = 2e9
 
 
-class Runner(Protocol):
-    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None: ...
-
-
-def lay_out(
-    plans: Sequence[Plan], material: Material, config: Config, slots: int, memory: float
-) -> list[tuple[Plan, ...]]:
+def into_cohorts(
+    specs: Sequence[StudentSpec], data: TrainingSet, config: Config, *, slots: int, memory: float, timed: bool
+) -> list[tuple[StudentSpec, ...]]:
     """As few cohorts as fill the slots and fit in memory. Students are dealt out in turn, to even the load."""
+    # The baseline ignores a deadline, so it gets its own trial.
+    alone = [spec for spec in specs if timed and spec.role == "baseline"]
+    rest = [spec for spec in specs if spec not in alone]
     # A lesson, its packed copy and a compacted one, in float32.
-    per_student = 12 * len(material.rows.labels) * (len(material.classes) + 2)
-    limit = min(config.cohort_size or material.student.cohort_limit, max(1, int(memory / 2 / per_student)))
-    count = math.ceil(len(plans) / limit)
+    per_student = 12 * len(data.training) * (len(data.classes) + 2)
+    limit = min(config.cohort_size or data.student.cohort_limit, max(1, int(memory / 2 / per_student)))
+    count = math.ceil(len(rest) / limit)
     if not config.cohort_size:
-        count = min(len(plans), math.ceil(count / slots) * slots)
-    return [tuple(plans[start::count]) for start in range(count)]
+        count = min(len(rest), math.ceil(count / slots) * slots)
+    return [(spec,) for spec in alone] + [tuple(rest[start::count]) for start in range(count)]
 
 
-def _by_material(plans: Sequence[Plan]) -> dict[int, list[Plan]]:
-    return {
-        key: [plan for plan in plans if plan.material == key] for key in dict.fromkeys(plan.material for plan in plans)
-    }
+def _by_training_set(specs: Sequence[StudentSpec]) -> dict[str, list[StudentSpec]]:
+    names = dict.fromkeys(spec.training_set for spec in specs)
+    return {name: [spec for spec in specs if spec.training_set == name] for name in names}
 
 
-@dataclass
+def _title(count: int, devices: Sequence[str]) -> str:
+    return f"Training {count} student{'s' if count > 1 else ''} on {' and '.join(dict.fromkeys(devices))}"
+
+
+@dataclass(frozen=True)
 class OnRay:
-    """Needs a Ray session. Each material goes into the object store once."""
+    """Needs a Ray session. `on_result` hears of each student as soon as its trial ends."""
 
     config: Config
     deadline: float | None = None
-    stored: dict[int, Any] = field(default_factory=dict)
+    on_result: Callable[[StudentSpec, TrainingResult], None] = lambda spec, result: None
+    # Each training set goes into Ray's object store once.
+    references: dict[str, Any] = field(default_factory=dict)
 
-    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None:
+    def __call__(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
         import ray
 
-        from churnflow.search.tuning import Failure, capacity, run_jobs
+        from churnflow.search.tuning import capacity, run_jobs
 
-        groups, cohorts = _by_material(plans), list[tuple[Plan, ...]]()
-        rooms = {key: capacity(self.config, materials[key].student.uses_gpu) for key in groups}
+        groups, cohorts, results = _by_training_set(specs), list[tuple[StudentSpec, ...]](), Results()
+        resources = {name: capacity(self.config, sets[name].student.uses_gpu) for name in groups}
         # Cohorts for a GPU go first, or those for the CPU would take the cores that they need beside it.
-        for key, members in sorted(groups.items(), key=lambda group: -rooms[group[0]].gpus):
-            room = rooms[key]
-            if key not in self.stored:
-                self.stored[key] = ray.put(materials[key])
-            # The baseline outlasts a time budget, and must not take others along.
-            alone = [plan for plan in members if plan.required and self.deadline]
-            rest = [plan for plan in members if plan not in alone]
-            slots = max(1, round(room.slots * len(members) / sum(rooms[plan.material] == room for plan in plans)))
-            cohorts += [(plan,) for plan in alone] + lay_out(rest, materials[key], self.config, slots, room.memory)
+        for name in sorted(groups, key=lambda name: -resources[name].gpus):
+            if name not in self.references:
+                self.references[name] = ray.put(sets[name])
+            own, rivals = resources[name], sum(resources[spec.training_set] == resources[name] for spec in specs)
+            slots, timed = max(1, round(own.slots * len(groups[name]) / rivals)), self.deadline is not None
+            cohorts += into_cohorts(groups[name], sets[name], self.config, slots=slots, memory=own.memory, timed=timed)
 
-        def collect(job: CohortJob, result: Any) -> None:
-            if isinstance(result, Failure) and job.size > 1:
+        def collect(job: CohortJob, returned: list[TrainingResult] | Failure) -> None:
+            if isinstance(returned, Failure) and job.size > 1:
                 # A worker that dies again and again has most likely run out of memory.
-                cohorts.extend([job.plans[::2], job.plans[1::2]])
+                cohorts.extend([job.specs[::2], job.specs[1::2]])
                 return
-            outcomes = [Outcome(problem=result.message)] if isinstance(result, Failure) else result
-            for plan, outcome in zip(job.plans, outcomes, strict=True):
-                deliver(plan, outcome)
+            each = [TrainingResult(failure=returned)] if isinstance(returned, Failure) else returned
+            for spec, result in zip(job.specs, each, strict=True):
+                results[spec.name] = result
+                self.on_result(spec, result)
 
         while cohorts:
             jobs = [CohortJob(cohort, self.deadline) for cohort in cohorts]
             cohorts.clear()
-            count = sum(job.size for job in jobs)
-            needs = [rooms[job.plans[0].material] for job in jobs]
-            devices = " and ".join(dict.fromkeys("GPU" if room.gpus else "CPU" for room in needs))
-            with progress(f"Training {count} student{'s' * (count > 1)} on {devices}", count) as update:
-                run_jobs(jobs, self.stored, needs, self.config, collect, update)
+            count, needs = sum(job.size for job in jobs), [resources[job.specs[0].training_set] for job in jobs]
+            with progress(_title(count, ["GPU" if need.gpus else "CPU" for need in needs]), count) as update:
+                run_jobs(jobs, self.references, needs, self.config, collect, update)
+        return results
 
 
-@dataclass
-class Here:
-    """For a search that is itself one trial."""
+@dataclass(frozen=True)
+class InProcess:
+    """Trains one cohort after another. Inside a trial, `worker` is that trial's. Otherwise it has the machine."""
 
     config: Config
-    place: Place
-    memory: float = 2e9
+    deadline: float | None = None
+    worker: WorkerContext | None = None
 
-    def __call__(self, plans: Sequence[Plan], materials: Mapping[int, Material], deliver: Deliver) -> None:
-        place = replace(self.place.for_part(), fetch=materials.__getitem__)
-        for key, members in _by_material(plans).items():
-            for cohort in lay_out(members, materials[key], self.config, 1, self.memory):
-                for plan, outcome in zip(cohort, CohortJob(cohort).run(place), strict=True):
-                    deliver(plan, outcome)
+    def __call__(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
+        if self.worker is not None:
+            return self._run(specs, sets, self.worker)
+        wants_gpu = any(sets[spec.training_set].student.uses_gpu for spec in specs)
+        device = local_device(self.config.gpus_per_trial) if wants_gpu else "cpu"
+        with progress(_title(len(specs), ["CPU" if device == "cpu" else "GPU"]), len(specs)) as update:
+            threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+            worker = WorkerContext(device=device, threads=threads, report=lambda done, _: update(done * len(specs)))
+            return self._run(specs, sets, worker)
 
-
-def train_plain(material: Material, place: Place) -> Single:
-    """One student with no champion, in this process."""
-    job = CohortJob((Plan("champion", Baseline(), 0, material.seed, required=True),))
-    (outcome,) = job.run(replace(place, fetch=lambda key: material))
-    if outcome.scorer is None:
-        raise ChurnflowError(f"Training failed: {outcome.problem}")
-    return Single(material.classes, material.encoder, outcome.scorer)
+    def _run(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet], worker: WorkerContext) -> Results:
+        results, timed = Results(), self.deadline is not None
+        for name, group in _by_training_set(specs).items():
+            for cohort in into_cohorts(group, sets[name], self.config, slots=1, memory=_LOCAL_MEMORY, timed=timed):
+                part = worker.for_part(len(results) / len(specs), (len(results) + len(cohort)) / len(specs))
+                returned = CohortJob(cohort, self.deadline).run(replace(part, fetch=sets.__getitem__))
+                results |= {spec.name: result for spec, result in zip(cohort, returned, strict=True)}
+                part.report(1, None)
+        return results

@@ -1,11 +1,11 @@
 """Candidates' figures on the selection rows, with less noise than counting alone gives.
 
 A gain over the champion is often no larger than its standard error, so the best count is mostly luck.
-The expert's calibrated probabilities say what each flip is worth on average, with far less noise and
+The ensemble's calibrated probabilities say what each flip is worth on average, with far less noise and
 some bias. The estimate leans on them, but never strays far from what the labels show.
 
-Rows that drift break the expert's calibration, and a gain in one period can be a loss in the next. So in
-time order the count stands, less its standard error across periods.
+Drift breaks the ensemble's calibration, and a gain in one period can be a loss in the next. So in
+time order the estimate is the counted gain less its standard error across periods.
 """
 
 from dataclasses import dataclass
@@ -15,39 +15,59 @@ from typing import Any
 import numpy as np
 
 from churnflow.comparison import Objective
-from churnflow.methods import Trained
+from churnflow.methods import Candidate
 
-_TRUST_IN_LABELS = 0.15
+_WEIGHT_OF_COUNTS = 0.15
 _MOST_ERRORS_AWAY = 2
 
 
-@dataclass(frozen=True)
-class Scored:
-    """`gain` is over the champion and `risk` is bad churn, both steadied. `error` is the counted gain's."""
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """One model's, on the selection rows.
 
-    trained: Trained
+    Attributes:
+        objective, accuracy, churn, bad_churn: As counted.
+        expected_gain, expected_bad_churn: The gain over the champion on the objective, and bad churn, both
+            shrunk toward the ensemble's expectation.
+        gain_error: The counted gain's standard error.
+    """
+
     objective: float
     accuracy: float
     churn: float
     bad_churn: float
-    gain: float
-    risk: float
-    error: float
+    expected_gain: float
+    expected_bad_churn: float
+    gain_error: float
 
     @property
-    def models(self) -> int:
-        return len(self.trained.node.members)
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in ("objective", "accuracy", "churn", "bad_churn", "models")}
+    def counted(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("objective", "accuracy", "churn", "bad_churn")}
 
 
 @dataclass(frozen=True)
-class Grader:
-    """`champion` holds its labels. `beliefs` are probabilities of the true class, and `periods` number the rows'.
+class Scored:
+    candidate: Candidate
+    figures: Figures
 
-    With neither, figures are as counted.
+    @cached_property
+    def models(self) -> int:
+        return len(self.candidate.node.members)
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.figures.counted | {"models": self.models}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure:
+    """Gives the figures for a model's labels. With neither `beliefs` nor `periods`, all are as counted.
+
+    Attributes:
+        labels, champion: The true labels and the champion's.
+        weights: The rows' weights, which add up to 1.
+        beliefs: The ensemble's probability of each class.
+        periods: The number of each row's period.
     """
 
     goal: Objective
@@ -55,47 +75,57 @@ class Grader:
     positive: int | None
     labels: np.ndarray
     champion: np.ndarray
-    shares: np.ndarray
+    weights: np.ndarray
     beliefs: np.ndarray | None = None
     periods: np.ndarray | None = None
 
-    def measure(self, answers: np.ndarray) -> tuple[float, np.ndarray]:
-        score, influence, _ = self.goal.measure(self.labels, answers, self.shares, self.classes, self.positive)
+    def _objective(self, predicted: np.ndarray) -> tuple[float, np.ndarray]:
+        """Its value, and each row's influence on that."""
+        score, influence, _ = self.goal.measure(self.labels, predicted, self.weights, self.classes, self.positive)
         return float(np.nan_to_num(score)), influence
 
     @cached_property
-    def of_champion(self) -> tuple[float, np.ndarray]:
-        return self.measure(self.champion)
+    def _of_champion(self) -> tuple[float, np.ndarray]:
+        return self._objective(self.champion)
 
-    def __call__(self, trained: Trained, answers: np.ndarray) -> Scored:
-        (objective, influence), (before, old_influence) = self.measure(answers), self.of_champion
-        flips = np.flatnonzero(answers != self.champion)
-        shares, old = self.shares[flips], self.champion[flips]
-        gain, bad = objective - before, float(shares @ (old == self.labels[flips]))
-        scatter = self.shares * (influence - old_influence - gain)
-        risk, error = bad, float(np.linalg.norm(scatter))
+    def __call__(self, predicted: np.ndarray) -> Figures:
+        (objective, influence), (before, old_influence) = self._objective(predicted), self._of_champion
+        flips = np.flatnonzero(predicted != self.champion)
+        weights, old = self.weights[flips], self.champion[flips]
+        gain, bad_churn = objective - before, float(weights @ (old == self.labels[flips]))
+        residuals = self.weights * (influence - old_influence - gain)
+        expected_bad_churn, error = bad_churn, float(np.linalg.norm(residuals))
         if self.periods is not None:
-            gain -= float(np.linalg.norm(np.bincount(self.periods, scatter)))
+            gain -= float(np.linalg.norm(np.bincount(self.periods, residuals)))
         if self.beliefs is not None:
-            expected = self._believed(self._confusion + self._tally(flips, answers) - self._tally(flips, self.champion))
-            pull = (1 - _TRUST_IN_LABELS) * (expected - self._believed(self._confusion) - gain)
+            change = self._confusion(flips, predicted) - self._confusion(flips, self.champion)
+            believed = self._believed(self._champion_confusion + change) - self._believed(self._champion_confusion)
+            pull = (1 - _WEIGHT_OF_COUNTS) * (believed - gain)
             gain += float(np.clip(pull, -_MOST_ERRORS_AWAY * error, _MOST_ERRORS_AWAY * error))
-            risk = (bad + float(shares @ self.beliefs[flips, old])) / 2
-        accuracy = float(self.shares @ (answers == self.labels))
-        return Scored(trained, objective, accuracy, float(shares.sum()), bad, gain, risk, error)
+            expected_bad_churn = (bad_churn + float(weights @ self.beliefs[flips, old])) / 2
+        return Figures(
+            objective=objective,
+            accuracy=float(self.weights @ (predicted == self.labels)),
+            churn=float(weights.sum()),
+            bad_churn=bad_churn,
+            expected_gain=gain,
+            expected_bad_churn=expected_bad_churn,
+            gain_error=error,
+        )
 
-    def _tally(self, rows: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """These rows' part of the expected confusion matrix, by answer and then true class."""
+    def _confusion(self, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """These rows' part of the expected confusion matrix, by prediction and then true class."""
         assert self.beliefs is not None
         table = np.zeros((len(self.classes),) * 2)
-        np.add.at(table, answers[rows], self.shares[rows, None] * self.beliefs[rows])
+        np.add.at(table, predicted[rows], self.weights[rows, None] * self.beliefs[rows])
         return table
 
     @cached_property
-    def _confusion(self) -> np.ndarray:
-        return self._tally(np.arange(len(self.labels)), self.champion)
+    def _champion_confusion(self) -> np.ndarray:
+        return self._confusion(np.arange(len(self.labels)), self.champion)
 
     def _believed(self, confusion: np.ndarray) -> float:
-        answers, labels = np.indices(confusion.shape).reshape(2, -1)
-        score = self.goal.measure(labels, answers, confusion.ravel().clip(min=0), self.classes, self.positive)[0]
+        """The objective of an expected confusion matrix."""
+        predicted, labels = np.indices(confusion.shape).reshape(2, -1)
+        score = self.goal.measure(labels, predicted, confusion.ravel().clip(min=0), self.classes, self.positive)[0]
         return float(np.nan_to_num(score))

@@ -1,6 +1,6 @@
-"""Choosing the winner on the selection rows."""
+"""Choosing the winner on the selection rows. docs/methods.md gives the rule as formulas, with an example."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,23 +10,20 @@ import numpy as np
 from churnflow.comparison import Comparison
 from churnflow.comparison.coding import Coded
 from churnflow.comparison.weighting import Weighting
-from churnflow.methods import Trained, Workshop
-from churnflow.methods.expert import build_expert
 from churnflow.promotion.policy import Policy
-from churnflow.runtime.answers import Answers
-from churnflow.search.scoring import Grader, Scored
+from churnflow.runtime.nodes import Node
+from churnflow.runtime.predictions import Predictions
+from churnflow.search.scoring import Measure, Scored
 
 # A pick exactly at the target would miss it on new rows half of the time, so it aims this many standard errors higher.
 _HEADROOM_ERRORS = 0.5
-# Bad churn climbs steeply near the best gain. Headroom ends at this share of it, or that share of the way there.
+# Bad churn climbs steeply near the best gain, so the headroom has a cap: the higher of these fractions of the best
+# gain, and of the way to it.
 _CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
 # Accuracy that comes nearly free is taken: eight points of it are worth one of bad churn.
 _GAIN_PER_BAD_FLIP = 8
+_PRICE_OF_SHORTFALL = 5
 _PERIODS = 8
-
-
-def _price(item: Scored) -> tuple[float, int]:
-    return item.risk - item.gain / _GAIN_PER_BAD_FLIP, item.models
 
 
 @dataclass(frozen=True)
@@ -37,85 +34,110 @@ class Choice:
     shortfall: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Selector:
+    """The selection rows, and what the user wants of the winner.
+
+    Attributes:
+        labels, champion, weighting, times: Of the selection rows.
+        gain_share, max_models: As in the settings.
+        single_model: The winner must be one model, by the user's wish or because of the champion's flavor.
+    """
+
     classes: tuple[Any, ...]
     labels: np.ndarray
-    champion: Answers
+    champion: Predictions
     weighting: Weighting
-    positive: int | None
+    times: np.ndarray | None = None
+    positive: int | None = None
     policy: Policy
     gain_share: float
+    max_models: int
     max_bad_churn: float | None = None
-    times: np.ndarray | None = None
+    single_model: bool = False
 
     @cached_property
     def weights(self) -> np.ndarray:
         return np.ones(len(self.labels)) if self.weighting.weights is None else self.weighting.weights
 
     @cached_property
-    def count(self) -> Grader:
-        shares = self.weights / self.weights.sum()
-        return Grader(self.policy.goal, self.classes, self.positive, self.labels, self.champion.labels, shares)
+    def counter(self) -> Measure:
+        """Gives plain counts."""
+        return Measure(
+            goal=self.policy.goal,
+            classes=self.classes,
+            positive=self.positive,
+            labels=self.labels,
+            champion=self.champion.labels,
+            weights=self.weights / self.weights.sum(),
+        )
 
-    def stakes(self, threshold: float | None, tilt: np.ndarray) -> tuple[float, ...]:
-        """The cost of missing each class: the user's, or else what the champion's threshold implies.
-
-        `tilt` holds the class weights that are already in the probabilities.
-        """
-        support = np.bincount(self.labels, self.weights, len(self.classes))
-        stated = self.policy.goal.stakes(support, self.classes, self.positive)
-        if stated is not None:
-            return tuple((stated / tilt).tolist())
-        return (1.0,) * len(self.classes) if threshold is None else (max(threshold, 1e-9), max(1 - threshold, 1e-9))
-
-    def score_all(self, candidates: Sequence[Trained], workshop: Workshop) -> list[Scored]:
-        grade = self.count
+    def estimator(self, beliefs: np.ndarray | None) -> Measure:
+        """Gives the figures to choose by. `beliefs` are proportional to the ensemble's probabilities."""
         if self.times is not None:
             edges = np.quantile(self.times, np.arange(1, _PERIODS) / _PERIODS)
-            grade = replace(grade, periods=np.searchsorted(edges, self.times))
-        # An expert that is the baseline alone would credit the baseline's own flips, and no other student's.
-        elif sum(map(len, workshop.experts)) > 1:
-            beliefs = workshop.answers(build_expert(workshop, unbounded=True)[1]).soft / workshop.tilt
-            grade = replace(grade, beliefs=beliefs / beliefs.sum(axis=1, keepdims=True))
-        return [grade(trained, workshop.answers(trained.node).labels) for trained in candidates]
+            return replace(self.counter, periods=np.searchsorted(edges, self.times))
+        return replace(self.counter, beliefs=None if beliefs is None else beliefs / beliefs.sum(axis=1, keepdims=True))
 
-    def _target(self, scored: Sequence[Scored], pool: Sequence[Scored]) -> float:
-        """The gain that matches the baseline and keeps a share of the best student's."""
-        least = max(scored[0].gain, self.gain_share * max(item.gain for item in scored if item.models == 1))
-        best = max(item.gain for item in pool)
+    def class_costs(self, threshold: float | None, class_weights: np.ndarray) -> tuple[float, ...]:
+        """The cost of missing each class: the user's, or else what the champion's threshold implies.
+
+        The probabilities that these will multiply already reflect `class_weights`.
+        """
+        support = np.bincount(self.labels, self.weights, len(self.classes))
+        stated = self.policy.goal.class_costs(support, self.classes, self.positive)
+        if stated is not None:
+            return tuple((stated / class_weights).tolist())
+        return (1.0,) * len(self.classes) if threshold is None else (max(threshold, 1e-9), max(1 - threshold, 1e-9))
+
+    def _target(self, baseline: Scored, others: Sequence[Scored], allowed: Sequence[Scored]) -> float:
+        """The gain that the winner must reach."""
+        best_student = max(
+            item.figures.expected_gain for item in (baseline, *others) if item.models == 1 or item is baseline
+        )
+        least = max(baseline.figures.expected_gain, self.gain_share * best_student)
+        best = max(item.figures.expected_gain for item in allowed)
         cap = max(_CAP_OF_BEST * best, least + _CAP_OF_WAY * (best - least))
-        return max(least, min(least + _HEADROOM_ERRORS * scored[0].error, cap))
+        return max(least, min(least + _HEADROOM_ERRORS * baseline.figures.gain_error, cap))
 
-    def losses(self, students: Sequence[Trained], workshop: Workshop) -> dict[str, float]:
-        """One number per student for a sampler to lower: bad churn, and a steep price for falling short."""
-        scored = self.score_all(students, workshop)
-        target = self._target(scored, scored)
-        return {item.trained.name: item.risk + 5 * max(0, target - item.gain) for item in scored}
+    def losses(self, baseline: Scored, students: Sequence[Scored]) -> dict[str, float]:
+        """By student's name, a number for Optuna to lower: bad churn, plus a price for falling short of the target."""
+        target = self._target(baseline, students, [baseline, *students])
+        return {
+            item.candidate.name: item.figures.expected_bad_churn
+            + _PRICE_OF_SHORTFALL * max(0, target - item.figures.expected_gain)
+            for item in students
+        }
 
-    def choose(self, scored: Sequence[Scored], workshop: Workshop, *, single_model: bool = False) -> Choice:
-        """`scored` starts with the baseline."""
-        pool = [item for item in scored if item.models == 1 or not single_model]
+    def choose(
+        self, baseline: Scored, others: Sequence[Scored], predict: Callable[[Node], Predictions], *, single_model: bool
+    ) -> Choice:
+        allowed = [baseline, *(item for item in others if item.models == 1 or not single_model)]
         name = self.policy.objective.replace("_", " ")
         if self.max_bad_churn is None:
-            target = self._target(scored, pool) - 1e-12
-            ranked = sorted((item for item in pool if item.gain >= target), key=_price)
+            target = self._target(baseline, others, allowed) - 1e-12
+            ranked = sorted((item for item in allowed if item.figures.expected_gain >= target), key=_price)
             shortfall = f"No candidate beat the champion, matched the baseline on {name} and passed the class rules"
         else:
-            ranked = sorted(
-                (item for item in pool if item.bad_churn <= self.max_bad_churn), key=lambda item: -item.gain
-            )
+            within = (item for item in allowed if item.figures.bad_churn <= self.max_bad_churn)
+            ranked = sorted(within, key=lambda item: -item.figures.expected_gain)
             shortfall = f"No candidate that beats the champion fits within {self.max_bad_churn:.2%} bad churn"
         for item in ranked:
-            if item.gain > 0 and self._passes(workshop.answers(item.trained.node)):
+            if item.figures.expected_gain > 0 and self._passes(predict(item.candidate.node)):
                 return Choice(item)
-        best = max(pool, key=lambda item: (item.gain, -item.risk, -item.models))
+        best = max(
+            allowed, key=lambda item: (item.figures.expected_gain, -item.figures.expected_bad_churn, -item.models)
+        )
         return Choice(best, f"{shortfall}, so the best on {name} is judged.")
 
-    def _passes(self, answers: Answers) -> bool:
-        coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": answers}, self.positive)
+    def _passes(self, predictions: Predictions) -> bool:
+        coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": predictions}, self.positive)
         comparison = Comparison(coded, self.weighting)
-        # A budget is a promise about new rows, so it must leave room for the noise of these rows and of those.
+        # A budget is a promise about new rows, so it must allow for the noise of these rows and of those.
         if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.98).upper > self.max_bad_churn:
             return False
         return self.policy.passes_class_rules(comparison)
+
+
+def _price(item: Scored) -> tuple[float, int]:
+    return item.figures.expected_bad_churn - item.figures.expected_gain / _GAIN_PER_BAD_FLIP, item.models

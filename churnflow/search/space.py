@@ -4,9 +4,8 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, get_origin
+from typing import Any, Self, TypeAlias, get_origin
 
-import numpy as np
 from pydantic import model_validator
 
 from churnflow.errors import InputError, optional_import
@@ -27,7 +26,8 @@ DEFAULT_METHODS = (
     "distilled_guard",
     "merge",
 )
-_OPTUNA_ROUNDS = 3
+
+MethodLike: TypeAlias = str | Method | type[Method]
 
 
 class Range(Settings):
@@ -49,6 +49,10 @@ class Space:
     kind: type[Method]
     values: dict[str, list[Any] | Range]
     asked: bool
+
+    @property
+    def has_choices(self) -> bool:
+        return any(isinstance(values, Range) or len(values) > 1 for values in self.values.values())
 
     def at(self, point: Mapping[str, Any]) -> Method:
         whole = {
@@ -72,39 +76,45 @@ class Space:
             raise InputError(f"The grid of {self.kind.name!r} is over the limit of {MAX_STUDENTS:,} students.")
         return [self.at(dict(zip(self.values, point, strict=True))) for point in itertools.product(*choices)]
 
-    def domains(self) -> dict[str, Any]:
-        from ray import tune
 
-        def domain(values: list[Any] | Range) -> Any:
-            if not isinstance(values, Range):
-                return tune.choice(values)
-            return (tune.loguniform if values.log else tune.uniform)(values.min, values.max)
-
-        return {name: domain(values) for name, values in self.values.items()}
-
-
-def spaces(config: Config, names: str | Sequence[str] | None = None) -> list[Space]:
-    """`names` from the command line choose among the methods, and the file still sets their values."""
-    names = [names] if isinstance(names, str) else names
+def spaces(config: Config, methods: MethodLike | Sequence[MethodLike] | None = None) -> list[Space]:
+    """`methods` choose among those of the settings file, which still sets the values of any that are named."""
+    wanted = [methods] if isinstance(methods, str | Method | type) else list(methods or ())
     given, found = config.methods or {}, []
-    asked = bool(names) or config.methods is not None
-    for name in dict.fromkeys([*given, *(names or (given if asked else DEFAULT_METHODS))]):
-        if name == "baseline":
-            continue
-        kind, blocks = method_named(name), given.get(name) or {}
-        for block in blocks if isinstance(blocks, list) else [blocks]:
-            values = {key: _values(kind, key, value) for key, value in {**kind.space, **block}.items()}
-            if config.search == "grid" and any(isinstance(value, Range) for value in values.values()):
-                raise InputError(
-                    f"The method {name!r} has a range of values, which needs `search: random` or `optuna`."
-                )
-            space = Space(kind, values, asked)
-            space.grid()
-            found += [space] if not names or name in names else []
+    asked = bool(wanted) or config.methods is not None
+    for name in given.keys() - {"baseline"}:
+        # A mistake in the file is an error even where it is not used.
+        _spaces_of(next((kind for kind in wanted if _name(kind) == name), name), config, asked)
+    for method in wanted or (given if asked else DEFAULT_METHODS):
+        found += [space for space in _spaces_of(method, config, asked) if space not in found]
     if config.search == "grid" and sum(len(space.grid()) for space in found) > MAX_STUDENTS:
         raise InputError(f"The grid is over the limit of {MAX_STUDENTS:,} students.")
     if config.search == "optuna":
         optional_import("optuna", "optuna")
+    return found
+
+
+def _name(method: Any) -> str:
+    kind = method if isinstance(method, type) else type(method)
+    if not isinstance(method, str) and not (issubclass(kind, Method) and isinstance(getattr(kind, "name", None), str)):
+        raise InputError(f"A method must be a name, or a Method that has a `name`, or its class, got {method!r}.")
+    return method if isinstance(method, str) else method.name
+
+
+def _spaces_of(method: MethodLike, config: Config, asked: bool) -> list[Space]:
+    """An instance is tried as it is. A name or a class is tried over its values."""
+    if (name := _name(method)) == "baseline":
+        return []
+    if isinstance(method, Method):
+        return [Space(type(method), {key: [value] for key, value in method}, asked)]
+    kind, blocks = method_named(method) if isinstance(method, str) else method, (config.methods or {}).get(name) or {}
+    found = []
+    for block in blocks if isinstance(blocks, list) else [blocks]:
+        values = {key: _values(kind, key, value) for key, value in {**kind.space, **block}.items()}
+        if config.search == "grid" and any(isinstance(value, Range) for value in values.values()):
+            raise InputError(f"The method {name!r} has a range of values, which needs `search: random` or `optuna`.")
+        found.append(Space(kind, values, asked))
+        found[-1].grid()
     return found
 
 
@@ -117,45 +127,3 @@ def _values(kind: type[Method], key: str, value: Any) -> list[Any] | Range:
     if not value:
         raise InputError(f"In the method {kind.name!r}: {key!r} has no values to try.")
     return list(value)
-
-
-class Proposals:
-    """Rounds of settings. Only Optuna needs more than one, since it learns from the scores."""
-
-    def __init__(self, spaces: Sequence[Space], config: Config, seed: int) -> None:
-        self.config, self.random = config, np.random.default_rng(seed)
-        self.sampled = [space for space in spaces if config.search != "grid" and space.kind.trains and space.values]
-        self.fixed = [method for space in spaces if space not in self.sampled for method in space.grid()]
-        self.rounds = _OPTUNA_ROUNDS if config.search == "optuna" and self.sampled else 1
-        self.pending: list[tuple[Any, str, Method]] = []
-        self.searchers = []
-        if self.rounds > 1:
-            import optuna
-            from ray.tune.search.optuna import OptunaSearch
-
-            optuna.logging.set_verbosity(optuna.logging.WARNING)
-            startup = max(2, config.samples // len(self.sampled) // _OPTUNA_ROUNDS)
-            samplers = (optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup) for _ in self.sampled)
-            self.searchers = [
-                OptunaSearch(space.domains(), "loss", "min", sampler=next(samplers)) for space in self.sampled
-            ]
-
-    def ask(self, round_: int) -> list[Method]:
-        methods = list(self.fixed) if round_ == 0 else []
-        for number in np.array_split(range(self.config.samples if self.sampled else 0), self.rounds)[round_]:
-            space = self.sampled[(which := number % len(self.sampled))]
-            if self.searchers:
-                methods.append(space.at(self.searchers[which].suggest(str(number))))
-                self.pending.append((self.searchers[which], str(number), methods[-1]))
-            else:
-                methods.append(
-                    space.at({key: domain.sample(random_state=self.random) for key, domain in space.domains().items()})
-                )
-        return methods
-
-    def tell(self, losses: Mapping[str, float]) -> None:
-        """`losses` are by method name. A student that is absent failed."""
-        for searcher, trial, method in self.pending:
-            known = str(method) in losses
-            searcher.on_trial_complete(trial, {"loss": losses[str(method)]} if known else None, error=not known)
-        self.pending = []

@@ -20,10 +20,11 @@ import ray
 from ray import tune
 from threadpoolctl import threadpool_limits
 
-from churnflow.errors import InputError
+from churnflow.environment import environment
+from churnflow.errors import Failure, InputError
 from churnflow.runtime.scorers import DEVICE
-from churnflow.search.cluster import REAL_HOME, environment
-from churnflow.search.cohorts import Place
+from churnflow.search.cluster import REAL_HOME
+from churnflow.search.cohorts import WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.devices import fall_back, gpu_problem
 
@@ -35,14 +36,9 @@ _RESTARTS = 3
 class Job(Protocol):
     @property
     def size(self) -> int:
-        """Its share of the progress bar."""
+        """How much it counts for in the progress bar."""
 
-    def run(self, place: Place) -> Any: ...
-
-
-@dataclass(frozen=True)
-class Failure:
-    message: str
+    def run(self, worker: WorkerContext) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ def _gpu_works(gpus: float, asked: float | None, node: str) -> bool:
 
 
 def _trial(
-    config: dict[str, Any], jobs: list[Any], shared: dict[int, Any], checkpoint_seconds: float, paths: list[str]
+    config: dict[str, Any], jobs: list[Any], shared: dict[str, Any], checkpoint_seconds: float, paths: list[str]
 ) -> None:
     # A factory, or a champion's own code, is found where the driver found it.
     sys.path += [path for path in paths if path not in sys.path]
@@ -96,7 +92,7 @@ def _trial(
     def send(done: float, state: Any, finished: bool = False) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, _FILE).write_bytes(cloudpickle.dumps((finished, state)))
-            tune.report({"share_done": done}, checkpoint=tune.Checkpoint.from_directory(folder))
+            tune.report({"fraction_done": done}, checkpoint=tune.Checkpoint.from_directory(folder))
 
     def report(done: float, state: Callable[[], Any] | None) -> None:
         nonlocal reported, saved
@@ -104,7 +100,7 @@ def _trial(
             send(done, state())
             saved = time.monotonic()
         elif time.monotonic() - reported >= _PROGRESS_SECONDS:
-            tune.report({"share_done": done})
+            tune.report({"fraction_done": done})
             reported = time.monotonic()
 
     finished, state = _read(tune.get_checkpoint())
@@ -113,14 +109,13 @@ def _trial(
         try:
             job = jobs[config["job"]]
             # On a cluster of unlike hosts, this GPU may not be like the one that was tried.
-            place = Place(
-                "cuda" if on_gpu and not gpu_problem() else "cpu", report, state, lambda key: ray.get(shared[key])
-            )
-            DEVICE.set(place.device)
+            device = "cuda" if on_gpu and not gpu_problem() else "cpu"
+            worker = WorkerContext(device=device, report=report, resume=state, fetch=lambda name: ray.get(shared[name]))
+            DEVICE.set(worker.device)
             with threadpool_limits(1):
-                state = job.run(place)
+                state = job.run(worker)
         except Exception as error:  # Tune would retry it; only a lost worker deserves that.
-            state = Failure(f"{type(error).__name__}: {error}")
+            state = Failure.of(error)
     send(1.0, state, finished=True)
 
 
@@ -144,7 +139,7 @@ class _Collector(tune.Callback):
         return tune.Callback, ()
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **info: Any) -> None:
-        self.done[trial.config["job"]] = result["share_done"]
+        self.done[trial.config["job"]] = result["fraction_done"]
         self.on_progress(sum(done * job.size for done, job in zip(self.done, self.jobs, strict=True)))
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
@@ -171,18 +166,18 @@ class _OnError(tune.Stopper):
 
 def run_jobs(
     jobs: Sequence[Job],
-    shared: dict[int, Any],
-    rooms: Sequence[Capacity],
+    shared: dict[str, Any],
+    resources: Sequence[Capacity],
     config: Config,
     on_result: Callable[[Any, Any], None],
     on_progress: Callable[[float], None],
 ) -> None:
-    """`shared` holds references to the object store, and `rooms` each job's resources.
+    """`shared` holds references to the object store, and `resources` each job's resources.
 
     `on_result` gets each job and its result, or a `Failure`.
     """
-    slots = sum(room.slots for room in set(rooms))
-    bundles = [tune.PlacementGroupFactory([{"CPU": room.cpus, "GPU": room.gpus}]) for room in rooms]
+    slots = sum(need.slots for need in set(resources))
+    bundles = [tune.PlacementGroupFactory([{"CPU": need.cpus, "GPU": need.gpus}]) for need in resources]
     collector = _Collector(jobs, on_result, on_progress)
     trainable = tune.with_parameters(
         _trial,

@@ -3,70 +3,70 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from churnflow.data.columns import fit_table
-from churnflow.methods import Lesson
+from churnflow.flavors import Interface, export
+from churnflow.methods import Lesson, Rows
 from churnflow.runtime.encoders import Encoder, TableEncoder
 from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.scorers import Scorer
 from churnflow.runtime.values import Features
 from churnflow.settings import Settings
 
-# Trials import this file, and have no use for MLflow.
-if TYPE_CHECKING:
-    from churnflow.models.interface import Interface
-
 
 @dataclass(frozen=True)
 class Pupil:
-    """One member of a cohort.
+    """One student of a cohort.
 
     Attributes:
         lesson: What to learn on the training rows. Its weights already include row and class weights.
-        check: The same lesson on the selection rows, for early stopping. None when there are none.
+        validation: The same lesson on the selection rows, for early stopping. None when there are none.
         start: What `Student.start` returned, for a warm start; else None.
-        varied: Set for ensemble members, which should differ even where training has no randomness.
-        protected: Never stop it for being hopeless.
+        is_member: It is for the ensemble, and so should differ from others even where training has no randomness.
+        protected: It must not be stopped halfway for doing badly.
     """
 
     lesson: Lesson
-    check: Lesson | None = None
+    validation: Lesson | None = None
     seed: int = 0
     start: Any = None
-    varied: bool = False
+    is_member: bool = False
     protected: bool = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cohort:
     """Students that train together, on the same batches. Each must turn out as it would alone.
 
     Attributes:
-        x, labels, teacher: Encoded training rows, their class numbers and the champion's probabilities.
-        check_x, check_labels, check_teacher: The same for the selection rows.
+        training, validation: The training and the selection rows, encoded.
         seed: For the order of batches and for augmentation.
         champion: The champion, where it reads the same encoding and may be asked about augmented rows.
-        report: Takes the share of the work done, and a function that gives the state to resume from.
+        report: Takes the fraction of the work done, and a function that gives the state to resume from.
         resume: Such a state, after a restart.
     """
 
     pupils: Sequence[Pupil]
     classes: tuple[Any, ...]
-    x: Any
-    labels: np.ndarray
-    teacher: np.ndarray
-    check_x: Any
-    check_labels: np.ndarray
-    check_teacher: np.ndarray
+    training: Rows
+    validation: Rows
     seed: int = 0
     device: str = "cpu"
     threads: int = 1
     champion: Scorer | None = None
     report: Callable[[float, Callable[[], Any] | None], None] = field(default=lambda done, state: None)
     resume: Any = None
+
+    @property
+    def x(self) -> Any:
+        return self.training.x
+
+    @property
+    def x_val(self) -> Any:
+        return self.validation.x
 
 
 class Student(Settings):
@@ -77,17 +77,19 @@ class Student(Settings):
         supports: What methods may ask of it beyond targets and row weights: "logit_distance",
             "warm_start", "weights" when `between` takes a warm-started student, and "merging" when it takes any.
         cohort_limit: The most students to train in one trial.
-        flavors: The native flavors that it can keep. Any model can keep "sklearn".
+        always_exports: Its scorers are known to save on churnflow's runtime, so that need not be tried beforehand.
     """
 
     name: ClassVar[str]
     supports: ClassVar[frozenset[str]] = frozenset()
     cohort_limit: ClassVar[int] = 1
     uses_gpu: ClassVar[bool] = False
+    always_exports: ClassVar[bool] = False
 
     @property
-    def flavors(self) -> frozenset[str]:
-        return frozenset({"sklearn"})
+    def keeps_trained_parts(self) -> bool:
+        """Whether its models hold something that was trained before, on other rows."""
+        return False
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         """The preprocessing, fitted on the training rows."""
@@ -103,17 +105,25 @@ class Student(Settings):
         return None
 
     def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
-        """One model that is `share` of the way from this student to the champion, which `start` stands for."""
+        """One model that is the fraction `share` of the way from this student to the champion, which `start` stands for."""
         return None
 
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
         """One scorer per pupil, or None for one that diverged."""
         raise NotImplementedError
 
-    def save(self, node: Single, interface: "Interface", folder: Path) -> None:
-        from churnflow.models.export import save_served
+    def prototype(self, cohort: Cohort) -> Scorer | None:
+        """A scorer like those of `train`, good or bad, on which to try the export before the search.
 
-        save_served(node, interface, folder)
+        The cohort has only a few rows. None says that they are too few, and an exception that it cannot be exported.
+        """
+        try:
+            return self.train(cohort)[0]
+        except Exception:  # A real fault will show again, with all the rows.
+            return None
+
+    def save(self, node: Single, interface: Interface, folder: Path) -> None:
+        export.save(node, interface, folder)
 
     @property
     def recipe(self) -> dict[str, Any]:

@@ -1,7 +1,9 @@
-"""Users' own models, named as `module:factory`."""
+"""Users' own models, from a function that builds one: named as `module:factory`, or given as an object."""
 
+import base64
 import importlib
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +13,27 @@ import cloudpickle
 
 from churnflow.errors import InputError
 
+# No module can have this name.
+_PICKLED = "pickled factory:"
+
+
+def reference(factory: Callable[..., Any]) -> str:
+    """Text from which `find` gives the function back, in a trial or in a later retrain."""
+    return _PICKLED + base64.b64encode(cloudpickle.dumps(factory)).decode()
+
+
+def is_pickled(path: Any) -> bool:
+    return isinstance(path, str) and path.startswith(_PICKLED)
+
+
+def title(path: str) -> str:
+    """For messages."""
+    return "that was given" if is_pickled(path) else repr(path)
+
 
 def find(path: str) -> Callable[..., Any]:
+    if is_pickled(path):
+        return pickle.loads(base64.b64decode(path.removeprefix(_PICKLED)))
     module, _, name = path.partition(":")
     # A command's own folder is not on the path as a script's is.
     if str(Path.cwd()) not in sys.path:

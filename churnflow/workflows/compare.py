@@ -10,7 +10,7 @@ from churnflow.evaluator.predicting import predict
 from churnflow.report.page import Context
 from churnflow.tracking import connect, start_run, store_errors
 from churnflow.workflows.copies import Copies
-from churnflow.workflows.result import Result
+from churnflow.workflows.results import CompareResult
 
 
 @store_errors()
@@ -27,8 +27,8 @@ def compare(
     report: str | Path | None = None,
     summary: str | Path | None = None,
     **options: Any,
-) -> Result:
-    stated, copies = Options.of("compare", options), Copies.checked(report, summary, data, options.get("shares"))
+) -> CompareResult:
+    stated, copies = Options(**options), Copies.checked(report, summary, data, options.get("shares"))
     rows, client = stated.read(data, target), connect()
     models = {"champion": champion, "candidate": candidate, "baseline": baseline}
     columns = {"champion": champion_column, "candidate": candidate_column, "baseline": baseline_column}
@@ -39,11 +39,11 @@ def compare(
     with start_run(client, "compare") as run:
         run.log(comparison.metrics, tags={f"churnflow.{role}": name for role, name in names.items()})
         copies.write(log_files(run, comparison, predicted.rows, predicted.columns, stated, context))
-    return Result(
-        comparison.metrics,
+    return CompareResult(
+        metrics=comparison.metrics,
         run_id=run.id,
         report=str(report or run.link(REPORT)),
         notes=predicted.notes,
-        details={"left_out": predicted.left_out},
+        left_out=predicted.left_out,
         comparison=comparison,
     )

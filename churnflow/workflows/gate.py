@@ -16,11 +16,11 @@ from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record, sketch_of
 from churnflow.promotion.registry import Registry
 from churnflow.report.page import Context
-from churnflow.runtime.answers import Answers
+from churnflow.runtime.predictions import Predictions
 from churnflow.tracking import Run, json_ready
 from churnflow.workflows import advice
 from churnflow.workflows.copies import Copies
-from churnflow.workflows.result import Result
+from churnflow.workflows.results import PromoteResult
 
 BASELINE_TAG = "churnflow.baseline"
 _IN_HISTORY = (
@@ -53,14 +53,14 @@ class Gate:
         run: Run,
         candidate: Model,
         version: str,
-        known: dict[str, Answers],
+        known: dict[str, Predictions],
         context: Context,
         *,
         move: bool,
         record: bool = True,
         force: str | None = None,
         doubts: Sequence[Finding] = (),
-    ) -> Result:
+    ) -> PromoteResult:
         """`known` holds the champion's answers on the rows, and any baseline's. `doubts` join the rules' findings.
 
         With `move`, a passing or forced candidate becomes champion. Without `record` the registry is untouched.
@@ -108,7 +108,7 @@ class Gate:
             step = advice.after_move(self.registry, self.champion_version, version, forced=stored.action == "force")
         else:
             step = advice.after_verdict(self.registry, decision, {"candidate": version, **self.again})
-        return Result(
+        return PromoteResult(
             metrics=comparison.metrics,
             verdict=decision.verdict,
             run_id=run.id,

@@ -4,14 +4,11 @@ from dataclasses import asdict
 
 from churnflow.promotion import ledger
 from churnflow.promotion.registry import Registry
-from churnflow.tracking import connect, store_errors
-from churnflow.workflows.result import Result
+from churnflow.workflows.results import HistoryResult
 
 
-@store_errors()
-def history(model: str, *, alias: str = "champion") -> Result:
-    """`result["history"]` lists the records, oldest first. It changes nothing."""
-    registry = Registry(connect(to_write=False), model, alias)
+def history(registry: Registry) -> HistoryResult:
+    model, alias = registry.name, registry.alias
     state = ledger.read(registry)
     versions = {version for record in state.records for version in (record.champion, record.candidate) if version}
     deleted = sorted((version for version in versions if registry.version(version) is None), key=int)
@@ -26,8 +23,4 @@ def history(model: str, *, alias: str = "champion") -> Result:
         f"Version {state.champion} is {model}@{alias}." if state.champion else f"No version is {model}@{alias}."
     )
     champion = int(state.champion) if state.champion else None
-    return Result(
-        champion_version=champion,
-        notes=notes,
-        details={"history": entries, "deleted": list(map(int, deleted))},
-    )
+    return HistoryResult(champion_version=champion, history=entries, deleted=list(map(int, deleted)), notes=notes)

@@ -1,59 +1,56 @@
-"""Everything that `retrain` checks and works out before any training starts."""
+"""The first stage: read the rows, try the champion on them, and split them. It refuses whatever it can."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from churnflow.comparison import Comparison
 from churnflow.console import note
-from churnflow.data.dataset import Dataset, Source, classes_of, load
-from churnflow.data.profiles import profiles_of
-from churnflow.data.splitting import Shares, Split, SplitRecipe, since, split, times
+from churnflow.data.dataset import Dataset, classes_of
+from churnflow.data.splitting import Split, SplitRecipe, split, split_for_judging
+from churnflow.data.times import times
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
+from churnflow.flavors import Interface
 from churnflow.models.card import Card, StoredThreshold
-from churnflow.models.drop_in import heeded_params
-from churnflow.models.fitness import Findings
-from churnflow.models.interface import Interface, same_interface
-from churnflow.models.loading import Loaded
+from churnflow.models.casting import cast
+from churnflow.models.interface import same_interface
+from churnflow.models.loading import LoadedModel, load_with_files
 from churnflow.models.model import Model, open_model, operating_threshold
-from churnflow.promotion.policy import Policy
-from churnflow.runtime.answers import Answers
-from churnflow.runtime.nodes import Node
-from churnflow.runtime.values import Features, select, take
-from churnflow.search.config import Config
-from churnflow.search.selection import Selector
-from churnflow.search.task import Task
-from churnflow.workflows import rows
+from churnflow.runtime.predictions import Predictions
+from churnflow.runtime.values import take
+from churnflow.students.task import Task
+from churnflow.workflows import checking, rows
+from churnflow.workflows.request import Request
 
 _THRESHOLD_ROWS = 20_000
 
 
-@dataclass(frozen=True)
-class Sources:
-    """The user's rows: `data`, those that the champion never saw, and those without labels."""
-
-    data: Source
-    target: Any
-    holdout: Source | None
-    holdout_since: str | None
-    unlabelled: Source | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Prepared:
-    """`data` has the cells as churnflow reads them, and the `task` has them as the champion learnt them."""
+    """The rows and the champion, ready for a search.
+
+    Attributes:
+        second: The model whose recipe students follow, or the candidate to stabilize.
+        data, cast: The rows with their cells as churnflow reads them, and as the models learnt them.
+        predictions: The champion's, for every row.
+        added: The feature columns that the champion does not take.
+        options: The user's, with those that the champion has stored.
+    """
 
     champion: Model
+    second: Model | None
     data: Dataset
+    cast: Dataset
     recipe: SplitRecipe
     split: Split
-    answers: Answers
+    predictions: Predictions
     task: Task
+    added: tuple[str, ...]
     interface: Interface
     options: Options
     notes: list[str]
@@ -62,123 +59,111 @@ class Prepared:
     def gate(self) -> Dataset:
         return self.data.take(self.split.gate)
 
-    def gate_answers(self, baseline: Node) -> dict[str, Answers]:
-        features = self.champion.cast(self.gate).features
-        return {"champion": self.answers.take(self.split.gate), "baseline": self.task.ask(baseline, features)}
-
-    def self_comparison(self, part: np.ndarray, policy: Policy) -> Comparison:
-        """The champion against itself, which tries every option and rule on these rows."""
-        answers = Answers(self.answers.classes, self.answers.labels[part])
-        return judge(
-            self.data.take(part), {"champion": answers, "candidate": answers}, self.options, policy.named_values
-        )
-
-    def selector(self, policy: Policy, config: Config, max_bad_churn: float | None) -> Selector:
-        gate, selection = (self.self_comparison(part, policy) for part in (self.split.gate, self.split.selection))
-        policy.decide(gate)
-        if policy.drop_in and (params := heeded_params(self.champion)):
-            note(
-                f"The champion's signature has the params {listing(params)}, which no student can heed. The challenger "
-                "will fail the drop-in rule. If no caller sends them, set `drop_in: false` in the policy."
-            )
-        # Even with no flips, the interval must fit inside the margin.
-        needed = special.ndtri(0.5 + policy.level / 2) ** 2 / policy.margin if policy.defaults and policy.margin else 0
-        if (effective := gate.estimate("effective_rows").value) < needed:
-            note(
-                f"The gate is small: {effective:,.0f} rows, where showing that a candidate is no "
-                f"worse takes {needed:,.0f} "
-                "or more. Expect 'inconclusive' unless the gain is large."
-            )
-        task, coded = self.task, selection.coded
-        positive = (
-            None
-            if coded.positive is None
-            else int(Answers(coded.classes, np.array([coded.positive])).over(task.classes).labels[0])
-        )
-        assert task.selection.champion is not None
-        return Selector(
-            task.classes,
-            task.selection.labels,
-            task.selection.champion,
-            selection.weighting,
-            positive,
-            policy,
-            config.gain_share,
-            max_bad_churn,
-            task.selection.times,
-        )
+    def self_comparison(self, part: np.ndarray, named_values: Sequence[str]) -> Comparison:
+        """The champion against itself, which tries every option on these rows."""
+        labels = Predictions(self.predictions.classes, self.predictions.labels[part])
+        return judge(self.data.take(part), {"champion": labels, "candidate": labels}, self.options, named_values)
 
 
 def prepare(
-    loaded: Loaded,
-    given: Sources,
-    options: Options,
-    config: Config,
+    loaded: LoadedModel,
+    request: Request,
     *,
-    seed: int,
-    pyfunc_only: bool,
-    stored_threshold: StoredThreshold | None,
+    threshold: StoredThreshold | None = None,
+    candidate: LoadedModel | None = None,
 ) -> Prepared:
-    card, options = loaded.card, _with_stored_keys(options, loaded.card)
-    data, holdout = _read(given, options, config)
-    if holdout is None and not loaded.lineage.complete:
+    """`threshold` is the one in the registry's history. With a `candidate` to stabilize, no row trains."""
+    card, sources, trains = loaded.card, request.sources, candidate is None
+    options = _with_stored_keys(request.options, card)
+    if trains and not (
+        loaded.lineage.complete or sources.declares_training_rows or sources.has_holdout or options.unseen
+    ):
         raise InputError(
             f"{loaded.name} is, or holds, a model whose training rows are unknown, and it must not be judged on them. "
-            "Name rows that it never saw, with --holdout FILE, or with --holdout-since TIME and --time COLUMN."
+            "Name those rows with --trained-on FILE, or with --trained-until TIME and --time COLUMN. Or name rows that "
+            "it never saw with --holdout FILE, or pass --unseen if it saw none of these."
         )
-    champion = open_model(loaded, data, options.reading("champion", pyfunc_only=pyfunc_only).or_else(stored_threshold))
-    names, added, notes = _feature_names(champion, data, config)
-    shares = config.split or (card.split.shares if card else Shares())
-    keys: dict[str, Any] = {"id": options.id, "group": options.group, "time": options.time}
-    recipe = SplitRecipe(features=card.split.features if card else names, shares=shares, **keys)
-    cast = champion.cast(data)
-    findings = _changes_in_files(champion, cast, holdout if given.holdout is not None else None, options)
-    parts = split(data, recipe, loaded.lineage, holdout, unseen=options.unseen)
-    _changes_in_new_rows(findings, champion, cast, parts.new if holdout is None else np.flatnonzero(holdout))
-    notes += findings.notes()
-    if parts.left_out:
-        notes.append(f"Left {parts.left_out:,} rows out of the judging, because the champion has seen them.")
+    data, holdout = sources.labelled(options, request.config)
+    champion = open_model(loaded, data, options.hints("champion", pyfunc_only=request.pyfunc_only).or_else(threshold))
+    second = _second_model(candidate, request, options, data, champion)
+    names, added, notes = _feature_names(champion, second, data, request)
+    if sources.declares_training_rows:
+        declared = sources.champions_rows(data, () if data.array is not None else champion.inputs.columns, options)
+        champion = replace(champion, loaded=replace(loaded, declared_rows=declared))
 
-    answers = champion.answer(cast.features)
-    known = (
-        answers.classes
-        if champion.own or (champion.reader and champion.reader.classes)
-        else tuple(sorted(answers.classes))
+    as_learnt = (
+        cast(champion.cast(data), {name: how for name, how in second.columns.casts.items() if name in added})
+        if second
+        else champion.cast(data)
     )
-    options = rows.check_labels(data, options, answers)
-    judge(data.take(parts.gate), dict.fromkeys(("champion", "candidate"), answers.take(parts.gate)), options)
-    classes = classes_of(data.labels, known)
-    labels = rows.class_numbers(data, classes)
-    rows.require_two_classes(data, labels[parts.training])
-    threshold = operating_threshold(champion, answers) if len(classes) == 2 else None
-    if champion.declared and threshold is None:
-        raise InputError(f"A threshold needs two classes, but there are now these: {listing(classes)}.")
-    notes += rows.threshold_notes(champion, options)
-    if threshold is not None and not champion.declared:
-        notes.append(
-            f"The champion answers {classes[1]!r} from a probability of {threshold:.4g}, and so does every student."
-        )
-    answers = answers.over(classes)
-    moments = times(data, options.time) if options.time else None
-    training, selection = (
-        rows.part(cast, part, labels, config, answers, moments) for part in (parts.training, parts.selection)
+    recipe = rows.split_recipe(card, names, options, request.config)
+    findings = checking.changes_in_files(
+        champion, as_learnt, None if sources.holdout is None else holdout, options, trains
     )
+    if trains:
+        parts = split(data, recipe, champion.loaded.lineage, holdout, unseen=options.unseen)
+    else:
+        assert second is not None
+        parts = split_for_judging(data, recipe, champion.loaded.lineage + second.loaded.lineage, unseen=options.unseen)
+        checking.changes_for_model(findings, second, "candidate", data)
+        findings.refuse_broken()
+    checking.changes_in_new_rows(
+        findings, champion, as_learnt, parts.new if holdout is None else np.flatnonzero(holdout)
+    )
+    notes += [*findings.notes(), *_split_notes(parts, champion, request, trains)]
+
+    predictions = champion.predict(as_learnt.features)
+    options = rows.check_labels(data, options, predictions)
+    judge(data.take(parts.gate), dict.fromkeys(("champion", "candidate"), predictions.take(parts.gate)), options)
+    known = champion.classes or tuple(sorted(predictions.classes))
+    classes = classes_of(data.labels, known if trains or second is None else classes_of(second.classes, known))
+    operating, threshold_notes = _threshold(champion, predictions, classes, options)
+    predictions = predictions.over(classes)
+    everything = rows.as_rows(
+        as_learnt, classes, request.config, predictions, times(data, options.time) if options.time else None, parts
+    )
+    rows.require_two_classes(data, everything.labels[parts.training if trains else parts.selection])
     task = Task(
         classes=classes,
         names=names,
-        training=training,
-        selection=selection,
-        seed=rows.seed_for(seed, card.generation + 1 if card else 1),
-        champion=champion.node(classes),
-        threshold=threshold,
-        unlabelled=None if given.unlabelled is None else _unlabelled(given.unlabelled, champion, data, names, options),
+        training=everything.take(parts.training),
+        selection=everything.take(parts.selection),
+        seed=rows.seed_for(request.seed, card.generation + 1 if card else 1),
+        champion=(node := champion.node(classes)),
+        champion_gives_scores=predictions.probabilities is not None,
+        threshold=operating,
+        unlabelled=None
+        if sources.unlabelled is None
+        else checking.unlabelled_rows(sources.unlabelled, champion, data, names, options),
         privacy=options.privacy,
     )
-    for line in (f"Split {recipe}: {parts}.", *notes):
+    interface = same_interface(
+        champion,
+        node,
+        classes,
+        added_columns=added,
+        has_new_classes=len(classes) > len(known),
+        native=request.keep_flavor,
+        label_threshold=champion.label_threshold(take(as_learnt.features, slice(_THRESHOLD_ROWS)))
+        if champion.declared
+        else None,
+    )
+    for line in (f"Split {recipe}: {parts}.", *notes, *threshold_notes):
         note(line)
-    own_labels = champion.label_threshold(take(cast.features, slice(_THRESHOLD_ROWS))) if champion.declared else None
-    interface = same_interface(champion, len(known), classes, added, native=not pyfunc_only, label_threshold=own_labels)
-    return Prepared(champion, data, recipe, parts, answers, task, interface, options, notes)
+    return Prepared(
+        champion=champion,
+        second=second,
+        data=data,
+        cast=as_learnt,
+        recipe=recipe,
+        split=parts,
+        predictions=predictions,
+        task=task,
+        added=added,
+        interface=interface,
+        options=options,
+        notes=[*notes, *threshold_notes],
+    )
 
 
 def _with_stored_keys(options: Options, card: Card | None) -> Options:
@@ -188,77 +173,53 @@ def _with_stored_keys(options: Options, card: Card | None) -> Options:
     return options.model_copy(update=keys).without_none()
 
 
-def _changes_in_files(champion: Model, data: Dataset, holdout: np.ndarray | None, options: Options) -> Findings:
-    """Refuses a file with a broken column. That comes before the split, which a broken column would upset."""
-    findings = Findings(options.accepted(data))
-    files = [data] if holdout is None else [data.take(np.flatnonzero(mask)) for mask in (~holdout, holdout)]
-    for file, name in zip(files, (data.name, "the holdout"), strict=False):
-        findings.check_spelling(champion, file)
-        where = f"In {name}, unlike in what the champion learnt"
-        findings.check(file, champion.profiles, where=where, whole=file is files[0])
-    if holdout is not None and not champion.loaded.card:
-        # A champion from elsewhere shows little of what it learnt, so each file also stands in for that.
-        history, held = (profiles_of(file.features, _used(champion, data)) for file in files)
-        findings.check(files[1], history, where=f"In the holdout, unlike in {data.name}")
-        findings.check(files[0], held, where=f"In {data.name}, unlike in the holdout", newer=True)
-    findings.refuse_broken()
-    return findings
-
-
-def _changes_in_new_rows(findings: Findings, champion: Model, data: Dataset, new: np.ndarray) -> None:
-    """Sound old rows can outnumber and hide broken new ones."""
-    if 0 < len(new) < len(data):
-        older = profiles_of(take(data.features, np.delete(np.arange(len(data)), new)), _used(champion, data))
-        findings.check(data.take(new), older, where="In the new rows, unlike in the older ones", newer=True)
-        findings.refuse_broken()
-
-
-def _used(champion: Model, data: Dataset) -> list[str]:
-    return [] if data.array is not None else list(map(data.label_of, champion.known_inputs or champion.inputs.columns))
-
-
-def _read(given: Sources, options: Options, config: Config) -> tuple[Dataset, np.ndarray | None]:
-    """All the labelled rows, and the mask of those that are held out."""
-    if given.holdout is not None and given.holdout_since is not None:
-        raise InputError("Give --holdout or --holdout-since, not both.")
-    if given.holdout is None:
-        data = options.read(given.data, given.target).require_labels().reserve(config.training_weights)
-        return data, None if given.holdout_since is None else since(data, options.time, str(given.holdout_since))
-    data = load(given.data, given.target, options).require_labels()
-    held = options.read(given.holdout, given.target if isinstance(given.target, str) else data.target).require_labels()
-    # Weights and strata are for judging, so only these must be in both files.
-    for name in (*data.feature_names, options.id, options.group, options.time):
-        if name:
-            (held if data.has([name]) else data).label_of(name)
-    whole = data.extend(held)
-    extra = [name for name in whole.table if not data.has([name])]
-    return whole.reserve(*held.reserved, *extra, config.training_weights), np.arange(len(whole)) >= len(data)
+def _second_model(
+    candidate: LoadedModel | None, request: Request, options: Options, data: Dataset, champion: Model
+) -> Model | None:
+    if candidate is None and not request.wish.is_trained_model:
+        return None
+    # Production will put its threshold on whichever model it serves.
+    hints = options.hints("candidate").or_else(champion.declared_threshold)
+    return open_model(candidate or load_with_files(request.wish.student, "student"), data, hints)
 
 
 def _feature_names(
-    champion: Model, data: Dataset, config: Config
+    champion: Model, second: Model | None, data: Dataset, request: Request
 ) -> tuple[tuple[str, ...], tuple[str, ...], list[str]]:
-    """A drop-in takes the champion's columns. Further ones count only when the settings add them."""
+    """All of them, those that the champion does not take, and a note on the data's other columns."""
     if data.array is not None:
         return (), (), []
-    own = champion.inputs.columns
-    added = tuple(name for name in map(data.label_of, config.add_columns) if name not in map(data.label_of, own))
+    own, wanted = champion.inputs.columns, (*(second.inputs.columns if second else ()), *request.config.add_columns)
+    added = tuple(name for name in dict.fromkeys(map(data.label_of, wanted)) if name not in map(data.label_of, own))
     used = {*map(data.label_of, own), *added}
     unused = [name for name in data.feature_names if name not in used]
-    notes = [f"Not learning from {listing(unused)}, which the champion does not take."] if unused else []
+    notes = [f"Not using {listing(unused)}, which the champion does not take."] if unused else []
     return (*own, *added), added, notes
 
 
-def _unlabelled(source: Source, champion: Model, data: Dataset, names: tuple[str, ...], options: Options) -> Features:
-    extra = load(source, None, options)
-    if data.array is not None:
-        return data.take(np.arange(0)).extend(extra).features
-    for name in names:
-        extra.label_of(name)
-    extra, findings = champion.cast(extra), Findings(options.accepted(extra))
-    findings.check_spelling(champion, extra)
-    findings.check(extra, champion.profiles, where=f"In {extra.name}, unlike in what the champion learnt")
-    findings.refuse_broken()
-    return extra.table.iloc[:, :0].assign(
-        **{data.label_of(name): column for name, column in zip(names, select(extra.table, names), strict=True)}
-    )
+def _split_notes(parts: Split, champion: Model, request: Request, trains: bool) -> list[str]:
+    who = "the champion" if trains else "a model"
+    notes = [f"Left {parts.left_out:,} rows out of the judging, because {who} has seen them."] if parts.left_out else []
+    if trains and not parts.untaught:
+        notes.append("The champion has trained on every training row, so students have no new rows to learn from.")
+    elif trains and request.sources.has_holdout and not champion.loaded.lineage.complete:
+        option = "--trained-on" if request.sources.holdout_since is None else "--trained-until"
+        notes.append(
+            "Held-out rows never train. If all the other rows are the champion's own, students have nothing new to "
+            f"learn from: name those with {option} in place of the holdout, so that some new rows train too."
+        )
+    return notes
+
+
+def _threshold(
+    champion: Model, predictions: Predictions, classes: tuple[Any, ...], options: Options
+) -> tuple[float | None, list[str]]:
+    """The champion's operating point, which every candidate keeps, and notes on it."""
+    threshold = operating_threshold(champion, predictions) if len(classes) == 2 else None
+    if champion.declared and threshold is None:
+        raise InputError(f"A threshold needs two classes, but there are now these: {listing(classes)}.")
+    if threshold is None or champion.declared:
+        return threshold, rows.threshold_notes(champion, options)
+    return threshold, [
+        f"The champion answers {classes[1]!r} from a probability of {threshold:.4g}, and so does every candidate."
+    ]

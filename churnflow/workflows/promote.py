@@ -1,76 +1,63 @@
 """`promote`: judge any registered version against the champion, and move the alias if it passes."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from churnflow.data.dataset import Dataset, Source
+from churnflow.data.dataset import Dataset
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
 from churnflow.evaluator.predicting import left_out_notes, unseen_rows
 from churnflow.models.card import StoredThreshold
 from churnflow.models.fitness import Findings
-from churnflow.models.loading import Loaded, load
+from churnflow.models.hints import ModelHints
+from churnflow.models.loading import LoadedModel, load
 from churnflow.models.model import Model, open_model
-from churnflow.models.outputs import Reading
 from churnflow.promotion import ledger
 from churnflow.promotion.decision import Finding
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import CHALLENGER, Registry
 from churnflow.report.page import Context
-from churnflow.runtime.answers import Answers
-from churnflow.settings import Document
-from churnflow.tracking import connect, start_run, store_errors
+from churnflow.runtime.predictions import Predictions
+from churnflow.tracking import start_run
 from churnflow.workflows import advice
-from churnflow.workflows.copies import Copies
+from churnflow.workflows.champion import load_version
+from churnflow.workflows.checking import changes_for_model
 from churnflow.workflows.gate import BASELINE_TAG, Gate
-from churnflow.workflows.result import Result
+from churnflow.workflows.request import Request
+from churnflow.workflows.results import PromoteResult
 from churnflow.workflows.rows import threshold_notes
 
 
-@store_errors()
 def promote(
-    model: str,
-    data: Source,
-    target: Any = None,
-    *,
-    candidate: str | int | None = None,
-    policy: Policy | Document | None = None,
-    dry_run: bool = False,
-    first: bool = False,
-    force: str | None = None,
-    alias: str = "champion",
-    pyfunc_only: bool = False,
-    report: str | Path | None = None,
-    summary: str | Path | None = None,
-    **options: Any,
-) -> Result:
-    """Judge `candidate`, a version or alias and by default the challenger, on held-out labelled rows."""
-    stated, rules = Options.of("promote", options), Policy.load(policy)
-    copies = Copies.checked(report, summary, data, policy, options.get("shares"))
+    registry: Registry, request: Request, *, candidate: str | int | None, dry_run: bool, first: bool, force: str | None
+) -> PromoteResult:
+    stated, rules, pyfunc_only = request.options, request.policy, request.pyfunc_only
     if force is not None and not force.strip():
         raise InputError("--force needs a reason, which goes into the history.")
-    registry = Registry(connect(), model, alias)
     version, state = registry.resolve(candidate or CHALLENGER), ledger.read(registry)
     ledger.report_outside(state.unsaved)
     _check_roles(registry, state.champion, version, first)
-    given = stated.read(data, target).require_labels()
-    again = {"data": advice.file_name(data), "target": given.target, "policy": advice.policy_option(policy, rules)}
+    given = stated.read(request.sources.data, request.sources.target).require_labels()
+    again = {
+        "data": advice.file_name(request.sources.data),
+        "target": given.target,
+        "policy": advice.policy_option(request.policy_source, rules),
+    }
     again |= {"pyfunc_only": pyfunc_only, **advice.stated_options(stated)}
 
-    new_files = load(registry.uri(version), "candidate")
+    new_files = load_version(registry, version, "candidate")
     pyfunc_only |= bool(new_files.card and new_files.card.pyfunc_only)
-    old_files = None if state.champion is None else _try_to_load(registry.uri(state.champion), "champion")
-    readings = _readings(stated, _stored_threshold(state, version, old_files, new_files), pyfunc_only)
-    new = open_model(new_files, given, readings["candidate"])
+    old_files = None if state.champion is None else _try_to_load(registry, state.champion)
+    hints = _hints(stated, _stored_threshold(state, version, old_files, new_files), pyfunc_only)
+    new = open_model(new_files, given, hints["candidate"])
     if state.champion is None:
         return _first(registry, new, version, given, stated, dry_run)
     try:
-        if not isinstance(old_files, Loaded):
+        if not isinstance(old_files, LoadedModel):
             raise InputError(old_files)
-        old = open_model(old_files, given, readings["champion"])
+        old = open_model(old_files, given, hints["champion"])
         rows = unseen_rows(given, (old, new), stated)
         notes = [*left_out_notes(len(given) - len(rows)), *_changes(rows, {"champion": old, "candidate": new}, stated)]
         known = {"champion": old.score(rows)}
@@ -79,7 +66,7 @@ def promote(
             raise InputError(f"{error} To promote with no comparison, pass --force REASON.") from error
         return _unjudged(registry, state.champion, new, version, given, f"{force} (Not judged: {error})", dry_run)
 
-    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), rows, readings["baseline"], rules)
+    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), rows, hints["baseline"], rules)
     group = new_files.card.split.group if new_files.card else None
     gate = Gate(
         registry=registry,
@@ -89,11 +76,11 @@ def promote(
         options=stated.grouped_by(group if group and rows.has([group]) else None),
         policy=rules,
         pyfunc_only=pyfunc_only,
-        copies=copies,
+        copies=request.copies,
         again=again,
     )
     context = Context(notes=[*threshold_notes(old, stated), *notes])
-    with start_run(registry.client, f"promote {model}") as run:
+    with start_run(registry.client, f"promote {registry.name}") as run:
         result = gate.meet(
             run,
             new,
@@ -105,7 +92,7 @@ def promote(
             force=force,
             doubts=doubts,
         )
-    return replace(result, details={"left_out": len(given) - len(rows)})
+    return replace(result, left_out=len(given) - len(rows))
 
 
 def _check_roles(registry: Registry, champion: str | None, version: str, first: bool) -> None:
@@ -121,59 +108,54 @@ def _check_roles(registry: Registry, champion: str | None, version: str, first: 
         raise InputError(f"Version {version} is already {where}.")
 
 
-def _try_to_load(uri: str, role: str) -> Loaded | str:
+def _try_to_load(registry: Registry, champion: str) -> LoadedModel | str:
     """The model, or why it does not load."""
     try:
-        return load(uri, role)
+        return load_version(registry, champion, "champion")
     except InputError as error:
         return str(error)
 
 
 def _stored_threshold(
-    state: ledger.Snapshot, version: str, old: Loaded | str | None, new: Loaded
+    state: ledger.Snapshot, version: str, old: LoadedModel | str | None, new: LoadedModel
 ) -> StoredThreshold | None:
     """The user's latest word on production's threshold."""
-    of_champion = state.threshold or (old.stored_threshold if isinstance(old, Loaded) else None)
+    of_champion = state.threshold or (old.stored_threshold if isinstance(old, LoadedModel) else None)
     is_newer = int(version) > int(state.champion or 0)
     return (new.stored_threshold or of_champion) if is_newer else (of_champion or new.stored_threshold)
 
 
-def _readings(stated: Options, stored: StoredThreshold | None, pyfunc_only: bool) -> dict[str, Reading]:
+def _hints(stated: Options, stored: StoredThreshold | None, pyfunc_only: bool) -> dict[str, ModelHints]:
     """Production applies its threshold to whichever model is champion, unless the user names a new one."""
     if stated.candidate_threshold is None:
         stated = stated.model_copy(update={"candidate_threshold": stated.champion_threshold})
-    readings = {role: stated.reading(role, pyfunc_only=pyfunc_only) for role in ("champion", "candidate")}
-    return {
-        role: reading.or_else(stored) for role, reading in (readings | {"baseline": stated.reading("baseline")}).items()
-    }
+    hints = {role: stated.hints(role, pyfunc_only=pyfunc_only) for role in ("champion", "candidate")}
+    return {role: found.or_else(stored) for role, found in (hints | {"baseline": stated.hints("baseline")}).items()}
 
 
 def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[str]:
     findings = Findings(options.accepted(rows))
     for role, model in models.items():
-        cast, used = model.cast(rows), model.known_inputs
-        findings.check_spelling(model, cast)
-        learnt = {name: profile for name, profile in model.profiles.items() if name in used or not rows.feature_names}
-        findings.check(cast, learnt, where=f"Unlike in what the {role} learnt")
+        changes_for_model(findings, model, role, rows)
     findings.refuse_broken()
     return findings.notes()
 
 
 def _baseline(
-    uri: str | None, rows: Dataset, reading: Reading, policy: Policy
-) -> tuple[dict[str, Answers], list[Finding]]:
+    uri: str | None, rows: Dataset, hints: ModelHints, policy: Policy
+) -> tuple[dict[str, Predictions], list[Finding]]:
     """Its answers, or else a finding, since a rule that cannot be checked must not pass."""
     if uri is None:
         return {}, []
     try:
-        return {"baseline": open_model(load(uri, "baseline"), rows, reading).score(rows)}, []
+        return {"baseline": open_model(load(uri, "baseline"), rows, hints).score(rows)}, []
     except InputError as error:
         return {}, [Finding("Baseline", "unsettled", str(error), blocking=policy.needs_baseline)]
 
 
 def _first(
     registry: Registry, candidate: Model, version: str, rows: Dataset, options: Options, dry_run: bool
-) -> Result:
+) -> PromoteResult:
     answers = candidate.score(rows)
     measured = judge(rows, {"champion": answers, "candidate": answers}, options).metrics
     metrics = {"candidate_accuracy": measured["candidate_accuracy"]}
@@ -183,18 +165,20 @@ def _first(
         f"Version {version} {'would become' if dry_run else 'is now'} {registry.name}@{registry.alias}. "
         "There was none to compare with."
     )
-    return Result(metrics, "promote", candidate_version=int(version), promoted=not dry_run, notes=[told])
+    return PromoteResult(
+        metrics=metrics, verdict="promote", candidate_version=int(version), promoted=not dry_run, notes=[told]
+    )
 
 
 def _unjudged(
     registry: Registry, champion: str, candidate: Model, version: str, rows: Dataset, reason: str, dry_run: bool
-) -> Result:
+) -> PromoteResult:
     """A forced move when no comparison can be made. The candidate must still load and answer."""
     entry = Record("force", registry.alias, champion, version, reason, "inconclusive")
     candidate.score(rows)
     _move(registry, entry, candidate, rows, dry_run)
     moved = advice.after_move(registry, champion, version, forced=True)
-    return Result(
+    return PromoteResult(
         verdict="inconclusive",
         champion_version=int(champion),
         candidate_version=int(version),

@@ -5,14 +5,11 @@ from churnflow.models.loading import load
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
-from churnflow.tracking import connect, store_errors
-from churnflow.workflows.result import Result
+from churnflow.workflows.results import RollbackResult
 
 
-@store_errors()
-def rollback(model: str, *, to: str | int | None = None, reason: str | None = None, alias: str = "champion") -> Result:
-    """Each call goes one champion further back. `to` names any earlier one."""
-    registry = Registry(connect(), model, alias)
+def rollback(registry: Registry, to: str | int | None, reason: str | None) -> RollbackResult:
+    model, alias = registry.name, registry.alias
     state = ledger.read(registry)
     ledger.report_outside(state.unsaved)
     earlier = state.earlier_champions
@@ -39,7 +36,8 @@ def rollback(model: str, *, to: str | int | None = None, reason: str | None = No
     stored = ledger.write(registry, entry)
     if not stored.moved:
         raise ChurnflowError(stored.reason)
-    details = {"previous_version": state.champion and int(state.champion)}
-    return Result(
-        champion_version=int(version), notes=[f"Version {version} is {model}@{alias} again."], details=details
+    return RollbackResult(
+        champion_version=int(version),
+        previous_version=int(state.champion) if state.champion else None,
+        notes=[f"Version {version} is {model}@{alias} again."],
     )

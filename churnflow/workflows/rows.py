@@ -1,6 +1,7 @@
-"""From a dataset and its split to the task of a search, for `train`, `retrain` and `study` alike."""
+"""From a dataset and its split to the rows of a task, for `train`, `retrain` and `study` alike."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,63 @@ from churnflow.comparison.coding import factorize
 from churnflow.comparison.weighting import weigh
 from churnflow.console import note
 from churnflow.data.columns import kind_of
-from churnflow.data.dataset import Dataset
+from churnflow.data.dataset import Dataset, classes_of
+from churnflow.data.splitting import Split, SplitRatios, SplitRecipe
+from churnflow.data.times import times
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.options import Options
-from churnflow.models.model import Model
-from churnflow.runtime.answers import Answers
-from churnflow.runtime.values import as_keys, key_of, take
+from churnflow.methods import Rows
+from churnflow.models.card import Card
+from churnflow.models.loading import load_with_files
+from churnflow.models.model import Model, open_model
+from churnflow.runtime.predictions import Predictions
+from churnflow.runtime.values import as_keys, key_of
 from churnflow.search.config import Config
-from churnflow.search.task import Part
+from churnflow.students import Student
+from churnflow.students.choosing import choose
+from churnflow.workflows.request import Request
 
 
-def usable_features(data: Dataset, config: Config) -> tuple[str, ...]:
+@dataclass(frozen=True, kw_only=True)
+class FirstRows:
+    """The rows and the student for a first model. `options` spare parts of these rows a second check of labels."""
+
+    data: Dataset
+    rows: Rows
+    names: tuple[str, ...]
+    classes: tuple[Any, ...]
+    student: Student
+    options: Options
+
+
+def without_champion(request: Request) -> FirstRows:
+    """For `train` and `study`."""
+    data = request.options.read(request.sources.data, request.sources.target).require_labels()
+    options, classes, template = check_labels(data, request.options), classes_of(data.labels), None
+    if request.wish.is_trained_model:
+        template = open_model(load_with_files(request.wish.student, "student"), data, options.hints("candidate"))
+    names = template.inputs.columns if template and data.array is None else _usable_features(data, request.config)
+    moments = times(data, options.time) if options.time else None
+    rows = as_rows(template.cast(data) if template else data, classes, request.config, times=moments)
+    require_two_classes(data, rows.labels)
+    student, notes = choose(request.wish, rows.x, names, len(classes), template=template)
+    for line in notes:
+        note(line)
+    return FirstRows(data=data, rows=rows, names=names, classes=classes, student=student, options=options)
+
+
+def split_recipe(card: Card | None, names: tuple[str, ...], options: Options, config: Config) -> SplitRecipe:
+    """The champion's, but for what the user has changed."""
+    return SplitRecipe(
+        features=card.split.features if card else names,
+        shares=config.split or (card.split.shares if card else SplitRatios()),
+        id=options.id,
+        group=options.group,
+        time=options.time,
+    )
+
+
+def _usable_features(data: Dataset, config: Config) -> tuple[str, ...]:
     """The feature columns of a first champion: all that can be learnt from."""
     names = data.reserve(config.training_weights).feature_names
     kinds = {name: kind_of(data.column(name)) for name in names}
@@ -47,7 +94,7 @@ def _has_case_twins(column: pd.Series) -> bool:
     return len({key.casefold() for key in keys}) < len(keys)
 
 
-def check_labels(data: Dataset, options: Options, champion: Answers | None = None) -> Options:
+def check_labels(data: Dataset, options: Options, champion: Predictions | None = None) -> Options:
     """Refuse stray labels. The options that come back spare parts of these rows a second check, on fewer counts."""
     if data.target not in options.accepted(data):
         truth = factorize(data.labels, "labels")
@@ -65,25 +112,9 @@ def threshold_notes(champion: Model, options: Options) -> list[str]:
     return [f"Production says {positive!r} from a score of {value:.4g}, so the champion is judged at that threshold."]
 
 
-def student_settings(config: Config, student: str | None) -> dict[str, Any]:
-    """The command line's student wins. The file's settings apply unless they are for another student."""
-    if student in (None, "auto"):
-        return config.student
-    return {
-        **(config.student if config.student.get("name", student) in (student, "auto") else {}),
-        "name": student,
-    }
-
-
 def seed_for(seed: int, generation: int) -> int:
     """A retrain must not start from the champion's own random numbers, which would hide churn."""
-    if seed < 0:
-        raise InputError(f"The seed cannot be negative, got {seed}.")
     return int(np.random.SeedSequence([seed, generation]).generate_state(1)[0] >> 2)
-
-
-def class_numbers(data: Dataset, classes: Sequence[Any]) -> np.ndarray:
-    return factorize(data.labels, "labels").over(classes).labels.astype(np.intp)
 
 
 def require_two_classes(data: Dataset, labels: np.ndarray) -> None:
@@ -91,22 +122,30 @@ def require_two_classes(data: Dataset, labels: np.ndarray) -> None:
         raise InputError(f"The target {data.target!r} has only one class in the training rows. A classifier needs two.")
 
 
-def part(
+def as_rows(
     data: Dataset,
-    rows: np.ndarray,
-    labels: np.ndarray,
+    classes: Sequence[Any],
     config: Config,
-    champion: Answers | None = None,
+    champion: Predictions | None = None,
     times: np.ndarray | None = None,
-) -> Part:
-    weights: np.ndarray | float = 1.0
-    if config.training_weights and len(rows):
-        given = weigh(len(rows), data.column(config.training_weights).iloc[rows], None, None, None).weights
-        weights = 1.0 if given is None else given / given.mean()
-    return Part(
-        take(data.features, rows),
-        labels[rows],
-        champion and champion.take(rows),
-        weights,
-        None if times is None else times[rows],
-    )
+    parts: Split | None = None,
+) -> Rows:
+    """All of the data's rows. With `parts`, only the training rows must have training weights."""
+    labels = factorize(data.labels, "labels").over(classes).labels.astype(np.intp)
+    others: dict[str, Any] = {"x": data.features, "times": times, "weights": _training_weights(data, config, parts)}
+    if champion is None:
+        return Rows.without_teacher(labels, len(classes), **others)
+    return Rows(labels, champion.soft.astype(np.float32, copy=False), champion.labels, **others)
+
+
+def _training_weights(data: Dataset, config: Config, parts: Split | None) -> np.ndarray | float:
+    """Scaled to a mean of 1 on the training rows."""
+    if not config.training_weights:
+        return 1.0
+    column, weights = data.column(config.training_weights), np.ones(len(data))
+    for rows in (np.arange(len(data)),) if parts is None else (parts.training, parts.selection):
+        # A holdout file need not have the column.
+        if len(rows) and (parts is None or rows is parts.training or column.iloc[rows].notna().any()):
+            given = weigh(len(rows), column.iloc[rows], None, None, None).weights
+            weights[rows] = 1.0 if given is None else given / given.mean()
+    return weights

@@ -1,5 +1,6 @@
 """`sample`: the rows of a production log that are worth labelling."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +15,27 @@ from churnflow.data.dataset import Dataset, Source
 from churnflow.errors import InputError, unknown
 from churnflow.evaluator.options import Options
 from churnflow.evaluator.predicting import predict
-from churnflow.tracking import store_errors
 from churnflow.workflows.copies import require_writable
-from churnflow.workflows.result import Result
+from churnflow.workflows.results import SampleResult
 
 DESIGNS = "class", "cell", "disagreement"
 # Rows on which the models agree say nothing of the change, but some are needed for accuracy itself.
 _AGREEING_SHARE = 0.2
 
 
-@store_errors()
 def sample(
     data: Source,
+    target: Any,
+    stated: Options,
+    *,
     design: str,
     size: int,
-    out: str | Path | None = None,
-    *,
-    target: Any = None,
-    champion: Any = None,
-    candidate: Any = None,
-    champion_column: str | None = None,
-    candidate_column: str | None = None,
-    seed: int = 0,
-    **options: Any,
-) -> Result:
-    """Draw `size` rows, which carry their strata and shares. `result.table` holds them.
-
-    Args:
-        design: "class" draws evenly by `target`, or without one by the champion's answer. "cell" draws
-            evenly over the champion's confusion cells. "disagreement" draws mostly rows that flip.
-    """
+    out: str | Path | None,
+    models: Mapping[str, Any],
+    columns: Mapping[str, str | None],
+    seed: int,
+) -> SampleResult:
+    """`models` and `columns` are by role."""
     if design not in DESIGNS:
         raise unknown("design", design, DESIGNS)
     if out and isinstance(data, str | Path) and Path(out).resolve() == Path(data).resolve():
@@ -54,14 +46,9 @@ def sample(
         require_writable(Path(out))
     if design == "cell" and target is None:
         raise InputError("The design 'cell' needs --target, to know where the champion is right.")
-    stated = Options.of("sample", options)
     rows = stated.read(data, target)
     if rows.array is not None or any(part is not None for part in stated.design(rows).values()):
         raise InputError("`sample` draws from a table in which every row counts the same, with no weights or strata.")
-    models, columns = (
-        {"champion": champion, "candidate": candidate},
-        {"champion": champion_column, "candidate": candidate_column},
-    )
     roles = {"disagreement": ROLES, "cell": ROLES[:1], "class": ROLES[:1] if target is None else ()}[design]
     predicted = predict(rows, models, columns, stated, roles, for_judging=False)
     thresholds = {"champion": stated.champion_threshold, "candidate": stated.candidate_threshold}
@@ -86,7 +73,7 @@ def sample(
         "Label every row and keep the two churnflow columns. `compare` and `promote` then weight the "
         "file by themselves."
     )
-    return Result(notes=notes, details={"strata": strata, "size": len(drawn)}, table=drawn)
+    return SampleResult(table=drawn, size=len(drawn), strata=strata, notes=notes)
 
 
 def _cells_for(out: Path, rows: Dataset, decimal: str) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """`study`: every method and setting over repeated splits. It touches no registry."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,62 +7,48 @@ import pandas as pd
 
 from churnflow.comparison.weighting import weigh
 from churnflow.console import note, progress
-from churnflow.data.dataset import Dataset, Source, classes_of
+from churnflow.data.dataset import Dataset
 from churnflow.data.fingerprints import mix
-from churnflow.data.splitting import SplitRecipe, times
-from churnflow.errors import ChurnflowError, InputError
-from churnflow.evaluator.options import Options
+from churnflow.errors import Failure, InputError
 from churnflow.search.cluster import ray_session
 from churnflow.search.config import Config
-from churnflow.search.replicates import Replicate, Shared, for_study
-from churnflow.search.space import spaces
-from churnflow.settings import Document
-from churnflow.students.choosing import choose
-from churnflow.tracking import Run, connect, start_run, store_errors
+from churnflow.search.replicates import STUDY, Replicate, Study, for_study
+from churnflow.tracking import Run, connect, start_run
 from churnflow.workflows import rows
-from churnflow.workflows.result import Result
+from churnflow.workflows.request import Request
+from churnflow.workflows.results import StudyResult
 
 
-@store_errors()
-def study(
-    data: Source,
-    target: Any = None,
-    *,
-    student: str | None = None,
-    method: str | Sequence[str] | None = None,
-    config: Config | Document | None = None,
-    seed: int = 0,
-    ray_address: str | None = None,
-    **options: Any,
-) -> Result:
-    """Each split trains its own champion and students. `result["rows"]` has the means on its test rows."""
-    stated, settings = Options.of("study", options), Config.load(config)
-    methods = for_study(spaces(settings, method), settings)
-    table = stated.read(data, target).require_labels()
-    rows.check_labels(table, stated)
-    classes, names = classes_of(table.labels), rows.usable_features(table, settings)
-    labels = rows.class_numbers(table, classes)
-    rows.require_two_classes(table, labels)
-    moments = times(table, stated.time) if stated.time else None
-    whole = rows.part(table, np.arange(len(table)), labels, settings, times=moments)
-    learner = choose(rows.student_settings(settings, student), whole.features, names, len(classes))
-    weights = weigh(len(table), **stated.design(table)).weights
-    shared = Shared(whole, classes, names, learner, methods, settings, weights)
+def study(request: Request) -> StudyResult:
+    options, config = request.options, request.config
+    spaces, first = for_study(request.spaces, config), rows.without_champion(request)
+    data = first.data
+    shared = Study(
+        rows=first.rows,
+        classes=first.classes,
+        names=first.names,
+        student=first.student,
+        spaces=spaces,
+        config=config,
+        weights=weigh(len(data), **options.design(data)).weights,
+    )
     # In order of a hash, copies of a row and rows of a group fall on the same side.
-    keys = SplitRecipe(features=names, id=stated.id, group=stated.group).hashes(table) if moments is None else moments
-    jobs = [_replicate(table, keys, settings, rows.seed_for(seed, number)) for number in range(settings.study.splits)]
-    shared.check()
+    keys = (
+        rows.split_recipe(None, first.names, options, config).hashes(data)
+        if first.rows.times is None
+        else first.rows.times
+    )
+    jobs = [
+        _replicate(data, keys, config, rows.seed_for(request.seed, number)) for number in range(config.study.splits)
+    ]
+    # A student that cannot read these rows must fail here, and not in a trial.
+    first.student.encoder(first.rows.take(slice(5000)).x, first.names, None)
 
-    client = connect()
-    with start_run(client, "study") as run:
-        with ray_session(ray_address):
+    with start_run(connect(), "study") as run:
+        with ray_session(request.ray_address):
             results = _run(jobs, shared)
         summary = _summarise(run, pd.concat(results))
-    return Result(
-        run_id=run.id,
-        report=run.link("accuracy_vs_churn.png"),
-        details={"rows": summary, "splits": len(results)},
-    )
+    return StudyResult(rows=summary, splits=len(results), run_id=run.id, report=run.link("accuracy_vs_churn.png"))
 
 
 def _replicate(data: Dataset, keys: np.ndarray, config: Config, seed: int) -> Replicate:
@@ -78,21 +63,21 @@ def _replicate(data: Dataset, keys: np.ndarray, config: Config, seed: int) -> Re
         )
     keys = mix(keys + np.uint64(seed)) if keys.dtype == np.uint64 else keys
     parts = np.split(np.argsort(keys, kind="stable"), np.cumsum([training, selection, test]))
-    return Replicate(parts[0][:champion], parts[0], parts[1], parts[2], seed)
+    return Replicate(champion=parts[0][:champion], training=parts[0], selection=parts[1], test=parts[2], seed=seed)
 
 
-def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:
+def _run(jobs: list[Replicate], shared: Study) -> list[pd.DataFrame]:
     import ray
 
-    from churnflow.search.tuning import Failure, capacity, run_jobs
+    from churnflow.search.tuning import capacity, run_jobs
 
     results: dict[int, Any] = {}
-    room = capacity(shared.config, shared.student.uses_gpu)
-    with progress(f"Running {len(jobs)} splits on {'GPU' if room.gpus else 'CPU'}", len(jobs)) as update:
+    resources = capacity(shared.config, shared.student.uses_gpu)
+    with progress(f"Running {len(jobs)} splits on {'GPU' if resources.gpus else 'CPU'}", len(jobs)) as update:
         run_jobs(
             jobs,
-            {0: ray.put(shared)},
-            [room] * len(jobs),
+            {STUDY: ray.put(shared)},
+            [resources] * len(jobs),
             shared.config,
             lambda job, result: results.update({job.seed: result}),
             update,
@@ -100,9 +85,7 @@ def _run(jobs: list[Replicate], shared: Shared) -> list[pd.DataFrame]:
     ordered = [results[job.seed] for job in jobs]
     for number, result in enumerate(ordered):
         if isinstance(result, Failure):
-            raise (InputError if result.message.startswith("InputError") else ChurnflowError)(
-                f"Split {number + 1} failed: {result.message}"
-            )
+            raise result.as_error(f"Split {number + 1} failed")
     return ordered
 
 

@@ -1,115 +1,87 @@
 """`train`: a first champion."""
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from churnflow.console import note, progress
+from churnflow.console import note
 from churnflow.data.columns import kind_of
-from churnflow.data.dataset import Source, classes_of
 from churnflow.data.profiles import profiles_of
-from churnflow.data.splitting import Shares, SplitRecipe, split
+from churnflow.data.splitting import split
 from churnflow.errors import ChurnflowError, InputError, listing
 from churnflow.evaluator.judging import judge
-from churnflow.evaluator.options import Options
+from churnflow.models.annotating import annotate
 from churnflow.models.card import Card
-from churnflow.models.export import annotate
 from churnflow.models.interface import first_interface
-from churnflow.models.loading import load
-from churnflow.models.model import open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
 from churnflow.runtime.encoders import TableEncoder, TextEncoder
-from churnflow.search.cohorts import Place
-from churnflow.search.config import Config
-from churnflow.search.devices import fall_back, gpu_problem
-from churnflow.search.runners import train_plain
-from churnflow.search.task import Task
-from churnflow.settings import Document
-from churnflow.students.choosing import choose
-from churnflow.tracking import connect, start_run, store_errors
+from churnflow.search.planning import class_weights
+from churnflow.search.runners import InProcess
+from churnflow.search.stages import train_plain
+from churnflow.students.naming import stored_recipe, student_params
+from churnflow.students.task import Task
+from churnflow.students.training_set import TrainingSet
+from churnflow.tracking import start_run
 from churnflow.workflows import advice, rows
-from churnflow.workflows.result import Result
+from churnflow.workflows.exporting import reopened, rows_to_check
+from churnflow.workflows.request import Request
+from churnflow.workflows.results import TrainResult
 
 
-@store_errors()
-def train(
-    model: str,
-    data: Source,
-    target: Any = None,
-    *,
-    student: str | None = None,
-    config: Config | Document | None = None,
-    seed: int = 0,
-    alias: str = "champion",
-    **options: Any,
-) -> Result:
-    """Train on the training rows, stop early on the selection rows, and register the model as champion."""
-    stated, settings = Options.of("train", options), Config.load(config)
-    registry = Registry(connect(), model, alias)
+def train(registry: Registry, request: Request) -> TrainResult:
     _require_no_champion(registry)
-    table = stated.read(data, target).require_labels()
-    checked = rows.check_labels(table, stated)
-    classes, names = classes_of(table.labels), rows.usable_features(table, settings)
-    labels = rows.class_numbers(table, classes)
-    rows.require_two_classes(table, labels)
-    recipe = SplitRecipe(
-        features=names,
-        id=stated.id,
-        group=stated.group,
-        time=stated.time,
-        shares=settings.split or Shares(),
+    first, config = rows.without_champion(request), request.config
+    data, names, classes, student = first.data, first.names, first.classes, first.student
+    recipe = rows.split_recipe(None, names, request.options, config)
+    parts = split(data, recipe)
+    rows.require_two_classes(data, first.rows.labels[parts.training])
+    task = Task(
+        classes=classes,
+        names=names,
+        training=first.rows.take(parts.training),
+        selection=first.rows.take(parts.selection),
+        seed=rows.seed_for(request.seed, 0),
+        privacy=request.options.privacy,
     )
-    parts = split(table, recipe)
-    rows.require_two_classes(table, labels[parts.training])
-    training, selection = (rows.part(table, part, labels, settings) for part in (parts.training, parts.selection))
-    task = Task(classes, names, training, selection, rows.seed_for(seed, 0), privacy=stated.privacy)
-    learner = choose(rows.student_settings(settings, student), training.features, names, len(classes))
-    material = task.material(learner, task.class_weights(learner, settings))
-    if (
-        isinstance(material.encoder, TableEncoder)
-        and names
-        and (unread := [name for name in names if kind_of(table.column(name)) == "text"])
+    training_set = TrainingSet.of(task, student, class_weights(task, student, config))
+    if isinstance(training_set.encoder, TableEncoder) and (
+        text := [n for n in names if kind_of(data.column(n)) == "text"]
     ):
-        note(f"The student {learner.name!r} does not read free text, such as {listing(sorted(unread))}.")
+        note(f"The student {student.name!r} does not read free text, such as {listing(sorted(text))}.")
     note(f"Split {recipe}: {parts}.")
-    with start_run(registry.client, f"train {model}") as run, TemporaryDirectory() as scratch:
-        with progress(f"Training {learner.name}", 1) as update:
-            device = _device(settings) if learner.uses_gpu else "cpu"
-            node = train_plain(
-                material,
-                Place(device, lambda done, state: update(done), None, lambda key: material, os.cpu_count() or 1),
-            )
-        folder, gate = Path(scratch, "model"), table.take(parts.gate)
-        learner.save(
-            node, first_interface(table.features, names, classes, isinstance(node.encoder, TextEncoder)), folder
+
+    with start_run(registry.client, f"train {registry.name}") as run, TemporaryDirectory() as scratch:
+        node, folder = train_plain(training_set, InProcess(config)), Path(scratch, "model")
+        student.save(
+            node, first_interface(data.features, names, classes, isinstance(node.encoder, TextEncoder)), folder
         )
-        card = Card(classes=classes, split=recipe, inputs=names, student=learner.recipe)
-        annotate(folder, card, parts.lineage, profiles_of(training.features, names))
-        saved = load(folder, "new model")
-        answers = open_model(saved, gate, stated.reading("champion")).score(gate)
-        measured = judge(gate, {"champion": answers, "candidate": answers}, checked).metrics
+        card = Card(classes=classes, split=recipe, inputs=names, student=stored_recipe(student))
+        annotate(folder, card, parts.lineage, profiles_of(task.training.x, names), {})
+        checked, gate = rows_to_check(parts.selection, data), data.take(parts.gate)
+        model = reopened(folder, data, checked, task.predict(node, first.rows.take(checked).x))
+        measured = judge(gate, dict.fromkeys(("champion", "candidate"), model.score(gate)), first.options).metrics
         metrics = {name: value for name, value in measured.items() if name.startswith("champion_") or name == "rows"}
-        run.log(metrics, {f"student.{key}": value for key, value in learner.recipe.items()})
+        run.log(metrics, student_params(student))
         version = registry.register(folder, run, {})
         entry = Record(
-            "first",
-            alias,
-            None,
-            version,
-            "The first champion, by `train`.",
-            data_hash=table.digest,
-            candidate_hash=saved.content,
+            action="first",
+            alias=registry.alias,
+            champion=None,
+            candidate=version,
+            reason="The first champion, by `train`.",
+            data_hash=data.digest,
+            candidate_hash=model.loaded.content,
             run_id=run.id,
         )
         if not (stored := ledger.write(registry, entry)).moved:
             raise ChurnflowError(stored.reason)
-    told = f"Version {version} is {model}@{alias}, with {metrics['champion_accuracy']:.2%} accuracy on the gate rows."
-    again = {"data": "FILE", "target": table.target, **advice.stated_options(stated)}
-    following = f"When there is more data: {advice.command('retrain', registry, **again)}"
-    return Result(metrics, run_id=run.id, champion_version=int(version), notes=[told, following])
+    again = {"data": "FILE", "target": data.target, **advice.stated_options(request.options)}
+    notes = [
+        f"Version {version} is {registry.name}@{registry.alias}, with {metrics['champion_accuracy']:.2%} accuracy on the gate rows.",
+        f"When there is more data: {advice.command('retrain', registry, **again)}",
+    ]
+    return TrainResult(champion_version=int(version), metrics=metrics, run_id=run.id, notes=notes)
 
 
 def _require_no_champion(registry: Registry) -> None:
@@ -120,13 +92,3 @@ def _require_no_champion(registry: Registry) -> None:
         )
     if state and any(registry.version(version) for version in state.earlier_champions):
         raise InputError(f"{registry.name}@{registry.alias} has lost its alias. Restore it with `churnflow rollback`.")
-
-
-def _device(config: Config) -> str:
-    import torch
-
-    if config.gpus_per_trial == 0 or not (config.gpus_per_trial or torch.cuda.device_count()):
-        return "cpu"
-    if problem := gpu_problem():
-        fall_back(problem, config.gpus_per_trial)
-    return "cpu" if problem else "cuda"

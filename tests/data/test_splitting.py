@@ -6,7 +6,8 @@ from churnflow import InputError
 from churnflow.data.dataset import load
 from churnflow.data.fingerprints import hash_columns, hash_features
 from churnflow.data.lineage import Lineage
-from churnflow.data.splitting import SplitRecipe, since, split
+from churnflow.data.splitting import SplitRecipe, split
+from churnflow.data.times import since
 from tests.helpers import customers
 
 FEATURES = "a", "b", "c", "visits", "plan"

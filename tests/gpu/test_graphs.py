@@ -8,15 +8,15 @@ import pytest
 import torch
 
 from churnflow.data.dataset import load as load_rows
+from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load
 from churnflow.models.model import open_model
-from churnflow.models.outputs import Reading
 from churnflow.runtime.scorers import DEVICE
 from churnflow.search.devices import gpu_problem
 from churnflow.students.torch.capture import capture
 from churnflow.students.torch.recipes import Mlp, TorchFactory
 from tests.helpers import numbers
-from tests.students.cohorts import PLANS, material, run, with_champion
+from tests.students.cohorts import SPECS, run, training_set, with_champion
 
 pytestmark = pytest.mark.skipif(gpu_problem() is not None, reason="there is no GPU")
 
@@ -36,9 +36,9 @@ def replays(monkeypatch):
     ids=["stacked", "module"],
 )
 def test_a_gpu_with_and_without_graphs_agrees_with_the_cpu(student, captured, replays):
-    on_gpu = run(PLANS, material(student.model_copy(update={"capture": captured})), device="cuda")
+    on_gpu = run(SPECS, training_set(student.model_copy(update={"capture": captured})), device="cuda")
     assert len(replays) > 15 if captured else not replays
-    for expected, found in zip(run(PLANS, material(student)), on_gpu, strict=True):
+    for expected, found in zip(run(SPECS, training_set(student)), on_gpu, strict=True):
         np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=0.02)
 
 
@@ -46,10 +46,10 @@ def test_a_gpu_with_and_without_graphs_agrees_with_the_cpu(student, captured, re
 def test_students_learn_by_graph_and_serve_on_the_cpu(kind, replays):
     given, in_a_trial = with_champion(kind), contextvars.copy_context()
     in_a_trial.run(DEVICE.set, "cuda")
-    for outcome in in_a_trial.run(run, PLANS[:2], given, device="cuda"):
-        assert outcome.problem is None
+    for outcome in in_a_trial.run(run, SPECS[:2], given, device="cuda"):
+        assert outcome.failure is None
         assert np.mean(outcome.probabilities.argmax(axis=1) == given.check.labels) > 0.9
-        np.testing.assert_allclose(outcome.scorer.probabilities(given.check_x), outcome.probabilities, atol=0.02)
+        np.testing.assert_allclose(outcome.scorer.probabilities(given.validation.x), outcome.probabilities, atol=0.02)
     assert len(replays) > 15
 
 
@@ -58,8 +58,8 @@ def test_students_learn_by_graph_and_serve_on_the_cpu(kind, replays):
     [("with_a_coin", False), ("with_a_counter", False), ("with_a_value_read_back", False), ("with_dropout", True)],
 )
 def test_only_what_a_graph_can_repeat_is_captured(name, captured, replays):
-    given = material(TorchFactory(factory=f"tests.factories:{name}", epochs=20, learning_rate=0.02))
-    for outcome in run(PLANS[:2], given, device="cuda"):
+    given = training_set(TorchFactory(factory=f"tests.factories:{name}", epochs=20, learning_rate=0.02))
+    for outcome in run(SPECS[:2], given, device="cuda"):
         assert np.mean(outcome.probabilities.argmax(axis=1) == given.check.labels) > 0.7
     assert len(replays) > 15 if captured else not replays
 
@@ -90,5 +90,5 @@ def test_a_champion_that_was_exported_on_a_gpu_is_read(tmp_path):
     x = table[["p", "q", "r"]].to_numpy("float32")
     mlflow.pytorch.save_model(network, tmp_path / "m", input_example=x[:4], pip_requirements=[])
     rows = load_rows(table, "y")
-    found = open_model(load(tmp_path / "m", "champion"), rows, Reading()).score(rows)
+    found = open_model(load(tmp_path / "m", "champion"), rows, ModelHints()).score(rows)
     np.testing.assert_allclose(found.soft, network(torch.tensor(x).cuda()).softmax(dim=1).detach().cpu(), atol=1e-4)

@@ -26,11 +26,11 @@ def rows_of(kind):
 
 
 @pytest.mark.parametrize("kind", ["table", "images", "text"])
-def test_the_challenger_learns_and_answers_as_it_was_judged(kind, store, capsys):
+def test_the_challenger_learns_and_answers_as_it_was_judged(kind, store, caplog):
     x, y, student = rows_of(kind)
     train("m", (x[:100], y[:100]), config={"student": student | {"epochs": 1}})
     result = retrain("m", (x, y), config={"student": student, "methods": METHODS, "experts": 2})
-    told = capsys.readouterr().err
+    told = caplog.text
     assert f"students on {DEVICE}" in told
     assert "Left out" not in told
     assert result.metrics["candidate_accuracy"] > 0.8

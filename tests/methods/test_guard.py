@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from churnflow.methods import Workshop
-from churnflow.methods.expert import fit_powers
-from churnflow.methods.folding import fold
-from churnflow.runtime.answers import agreeing, decide, log, softmax
+from churnflow.ensemble.fitting import fit_exponents
+from churnflow.ensemble.predictor import Predictor
+from churnflow.ensemble.pruning import prune
 from churnflow.runtime.archive import restore, store
 from churnflow.runtime.encoders import ArrayEncoder
 from churnflow.runtime.nodes import Guarded, Mixture, Pool, Single
+from churnflow.runtime.predictions import decide, log, match_labels, softmax
 from churnflow.runtime.scorers import Dense
 
 X = np.linspace(-4, 4, 801)[:, None]
@@ -26,24 +26,24 @@ def logistic(slope, shift=0.0):
 
 
 def first_positive(node):
-    return X[node.answer(X).labels.argmax(), 0]
+    return X[node.predict(X).labels.argmax(), 0]
 
 
 def test_the_guard_leaves_the_champion_only_past_the_bonus():
     # The champion says 1 from x = 3, and the expert's log odds are x.
-    guard = Guarded((0, 1), logistic(1, -3), logistic(1), bonus=1.5, stakes=(1, 1))
+    guard = Guarded((0, 1), logistic(1, -3), logistic(1), bonus=1.5, class_costs=(1, 1))
     assert first_positive(guard) == pytest.approx(1.5, abs=0.02)
     assert first_positive(replace(guard, bonus=9)) == pytest.approx(3, abs=0.02)
-    assert first_positive(replace(guard, stakes=(1, 9))) == pytest.approx(1.5 - np.log(9), abs=0.02)
+    assert first_positive(replace(guard, class_costs=(1, 9))) == pytest.approx(1.5 - np.log(9), abs=0.02)
     clear = np.abs(X[:, 0]) > 2
-    np.testing.assert_allclose(guard.answer(X).soft[clear], logistic(1).answer(X).soft[clear])
+    np.testing.assert_allclose(guard.predict(X).soft[clear], logistic(1).predict(X).soft[clear])
 
 
 @given(st.integers(2, 6), st.integers(0, 100), st.sampled_from([None, 0.1]))
 def test_served_probabilities_agree_with_any_label(classes, seed, threshold):
     random = np.random.default_rng(seed)
     probabilities, labels = random.dirichlet(np.ones(classes), 50).astype(np.float32), random.integers(classes, size=50)
-    served = agreeing(probabilities, labels, threshold)
+    served = match_labels(probabilities, labels, threshold)
     np.testing.assert_array_equal(decide(range(classes), served, threshold).labels, labels)
     np.testing.assert_allclose(served.sum(axis=1), 1, atol=1e-5)
     already = decide(range(classes), probabilities, threshold).labels == labels
@@ -55,7 +55,7 @@ def test_calibration_tames_an_overconfident_opinion_and_ignores_a_useless_one():
     logits = random.normal(size=(20_000, 3))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     opinions = log(softmax(np.stack([2 * logits, random.normal(size=logits.shape)])))
-    assert fit_powers(opinions, labels, np.ones(20_000)) == pytest.approx([0.5, 0], abs=0.03)
+    assert fit_exponents(opinions, labels, np.ones(20_000)) == pytest.approx([0.5, 0], abs=0.03)
 
 
 def chain():
@@ -68,20 +68,18 @@ def chain():
     )
 
 
-@pytest.mark.parametrize("room", [2, 3, 4])
-def test_folding_drops_what_matters_least(room):
-    champion, labels = chain(), np.zeros(len(X), dtype=int)
-    workshop = Workshop((0, 1), champion, [], [], X, labels, np.ones(len(X)), np.ones(2), (1, 1), None, room, {})
-    folded = fold(workshop, room)
-    assert len(folded.members) == room
-    assert first_positive(folded) == pytest.approx(first_positive(champion), abs=0.1)
+@pytest.mark.parametrize("max_models", [2, 3, 4])
+def test_pruning_drops_what_matters_least(max_models):
+    pruned = prune(champion := chain(), max_models, Predictor(X, (0, 1)))
+    assert len(pruned.members) == max_models
+    assert first_positive(pruned) == pytest.approx(first_positive(champion), abs=0.1)
 
 
 def test_a_stored_model_keeps_shared_parts_shared_and_a_newer_format_is_refused():
     champion = chain()
     restored = restore(store(champion))
     assert len(restored.members) == 4
-    np.testing.assert_array_equal(restored.answer(X).soft, champion.answer(X).soft)
+    np.testing.assert_array_equal(restored.predict(X).soft, champion.predict(X).soft)
     with zipfile.ZipFile(newer := io.BytesIO(), "w") as archive:
         archive.writestr("index.json", json.dumps({"format": 3}))
     with pytest.raises(ValueError, match="newer churnflow"):

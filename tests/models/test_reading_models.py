@@ -13,9 +13,9 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from churnflow import InputError
 from churnflow.data.dataset import load as load_data
+from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load
 from churnflow.models.model import open_model, operating_threshold
-from churnflow.models.outputs import Reading
 from tests.helpers import numbers, register, reviews
 
 TABLE = numbers(400, classes=3)
@@ -35,8 +35,8 @@ def saved(flavor, model, folder, **options):
 
 def answer(source, table, target="y", **reading):
     data = load_data(table, target)
-    model = open_model(load(source, "champion"), data, Reading(**reading))
-    answers = model.answer(data.features)
+    model = open_model(load(source, "champion"), data, ModelHints(**reading))
+    answers = model.predict(data.features)
     return model, answers, np.array(answers.classes)[answers.labels]
 
 
@@ -160,7 +160,7 @@ def test_any_form_of_output_is_read_and_can_be_written_again(form):
     table = numbers(300).assign(y=lambda rows: np.where(rows.y, "yes", "no"))
     model, answers, labels = answer(OUTPUTS[form], table)
     np.testing.assert_array_equal(labels, OUTPUTS["labels"](table))
-    written, expected = model.form.write(answers), OUTPUTS[form](table)
+    written, expected = model.output_format.write(answers), OUTPUTS[form](table)
     assert type(written) is type(expected)
     pd.testing.assert_frame_equal(pd.DataFrame(written), pd.DataFrame(expected))
 

@@ -138,14 +138,14 @@ def test_a_version_that_does_not_load_is_never_promoted_or_restored(store, tmp_p
     assert alias_of(store, "m") == 2
 
 
-def test_changes_made_outside_are_noticed(store, capsys):
+def test_changes_made_outside_are_noticed(store, caplog):
     weak_and_strong("m", strong=2)
     promote("m", ROWS, "y", candidate=2)
     store.set_registered_model_alias("m", "champion", "3")
     last = history("m")["history"][-1]
     assert (last["action"], last["champion"], last["candidate"]) == ("outside", 2, 3)
     assert rollback("m").champion_version == 2
-    assert "moved outside churnflow" in capsys.readouterr().err
+    assert "moved outside churnflow" in caplog.text
     store.delete_model_version("m", "2")
     assert (history("m")["deleted"], history("m").champion_version) == ([2], None)
     assert rollback("m").champion_version == 1

@@ -6,8 +6,9 @@ import pytest
 import ray
 
 from churnflow import Config, InputError, retrain, train
+from churnflow.environment import environment
 from churnflow.search import tuning
-from churnflow.search.cluster import environment, ray_session
+from churnflow.search.cluster import ray_session
 from churnflow.search.devices import gpu_problem
 from tests.helpers import QUICK, customers
 
@@ -22,10 +23,10 @@ def listed_gpu():
         yield
 
 
-def test_the_cpu_takes_over_unless_a_gpu_was_asked_for(store, capsys):
+def test_the_cpu_takes_over_unless_a_gpu_was_asked_for(store, caplog):
     train("m", TABLE[:300], "left", config=QUICK)
     assert retrain("m", TABLE, "left", config=QUICK).metrics["accuracy_change"] > 0
-    told = capsys.readouterr().err
+    told = caplog.text
     assert "Training on the CPU, since torch cannot use the GPU" in told
     assert "3 students on CPU" in told
     for job, name in ((retrain, "m"), (train, "other")):
@@ -33,7 +34,7 @@ def test_the_cpu_takes_over_unless_a_gpu_was_asked_for(store, capsys):
             job(name, TABLE, "left", config=QUICK | {"gpus_per_trial": 1})
 
 
-def test_in_a_mixed_round_only_the_networks_take_a_gpu(store, monkeypatch, capsys):
+def test_in_a_mixed_round_only_the_networks_take_a_gpu(store, monkeypatch, caplog):
     @dataclass(frozen=True)
     class Asking:
         job: object
@@ -44,7 +45,7 @@ def test_in_a_mixed_round_only_the_networks_take_a_gpu(store, monkeypatch, capsy
 
     def run_jobs(jobs, shared, rooms, config, on_result, on_progress):
         def heard(asking, result):
-            taken.update({plan.name: result[0] for plan in asking.job.plans})
+            taken.update({spec.name: result[0] for spec in asking.job.specs})
             on_result(asking.job, result[1])
 
         real([Asking(job, job.size) for job in jobs], shared, rooms, config, heard, on_progress)
@@ -55,5 +56,5 @@ def test_in_a_mixed_round_only_the_networks_take_a_gpu(store, monkeypatch, capsy
     monkeypatch.setattr(tuning, "_gpu_works", lambda *arguments: True)
     train("m", TABLE[:300], "left", config=QUICK)
     retrain("m", TABLE, "left", method="guard", config=Config(**QUICK, experts=2))
-    assert taken == {"baseline": 1, "expert mlp 1": 1, "expert boosted_trees 1": 0, "expert boosted_trees 2": 0}
-    assert "on GPU and CPU" in capsys.readouterr().err
+    assert taken == {"baseline": 1, "ensemble mlp 1": 1, "ensemble boosted_trees 1": 0, "ensemble boosted_trees 2": 0}
+    assert "on GPU and CPU" in caplog.text

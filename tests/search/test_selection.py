@@ -1,51 +1,59 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from churnflow import Policy
 from churnflow.comparison.weighting import Weighting
-from churnflow.methods import Baseline, Trained, Workshop
-from churnflow.runtime.answers import decide
+from churnflow.ensemble.predictor import Predictor
+from churnflow.methods import Baseline, Candidate, Guard
 from churnflow.runtime.nodes import Single
-from churnflow.search.scoring import Scored
+from churnflow.runtime.predictions import decide
+from churnflow.search.scoring import Figures, Scored
 from churnflow.search.selection import Selector
+from churnflow.search.stages import fit_ensemble, select
+from churnflow.search.training import Students
 
 LABELS = np.arange(1000) % 2
 
 
 def setting(*wrong_rows):
     """A champion and plain students, each wrong on the given rows."""
-    memo = {}
+    cache = {}
     for rows in wrong_rows:
         says = np.where(np.isin(np.arange(1000), rows), 1 - LABELS, LABELS)
-        memo[Single((0, 1), None, None)] = decide((0, 1), 0.2 + 0.6 * np.eye(2)[says], None)
-    champion, *nodes = memo
-    students = [Trained(str(number), Baseline(), node, {}) for number, node in enumerate(nodes)]
-    workshop = Workshop(
-        (0, 1), champion, students, [nodes[:1]], None, LABELS, np.ones(1000), np.ones(2), (1, 1), None, 16, memo
+        cache[Single((0, 1), None, None)] = decide((0, 1), 0.2 + 0.6 * np.eye(2)[says], None)
+    champion, *nodes = cache
+    baseline, *others = (Candidate(str(number), Baseline(), node, {}) for number, node in enumerate(nodes))
+    students = Students(
+        champion=champion,
+        baseline=baseline,
+        others=tuple(others),
+        members=((baseline.node,),),
+        methods=(Guard(),),
+        predict=Predictor(None, (0, 1), cache),
+        threshold=None,
+        class_weights=np.ones(2),
     )
-    return Selector((0, 1), LABELS, memo[champion], Weighting(), 1, Policy(), 0.5), workshop
+    rows = {"classes": (0, 1), "labels": LABELS, "champion": cache[champion], "weighting": Weighting()}
+    return Selector(**rows, positive=1, policy=Policy(), gain_share=0.5, max_models=16), students
 
 
 def test_the_baseline_is_not_its_own_referee():
     # Both students fix 100 answers. The baseline breaks 50, and the other 10.
-    selector, workshop = setting(range(200), [*range(100), *range(500, 550)], [*range(100, 200), *range(600, 610)])
-    scored = selector.score_all(workshop.students, workshop)
-    assert [item.gain for item in scored] == pytest.approx([0.05, 0.09])
-    assert selector.choose(scored, workshop).winner is scored[1]
+    selector, students = setting(range(200), [*range(100), *range(500, 550)], [*range(100, 200), *range(600, 610)])
+    selection = select(students.others, students, fit_ensemble(students, selector), selector)
+    assert [item.figures.expected_gain for item in selection.scored] == pytest.approx([0.05, 0.09])
+    assert selection.winner is students.others[0]
 
 
 def test_in_time_order_a_steady_gain_beats_a_larger_one_that_turns_into_a_loss():
     # The champion is wrong on every fourth row. The baseline fixes the early ones and breaks late rows.
     wrong = np.arange(0, 1000, 4)
     swinging, steady = [*wrong[125:], *range(901, 1000, 2)], wrong[wrong % 20 > 0]
-    selector, workshop = setting(wrong, swinging, steady)
-    for times, picked in ((None, 0), (np.arange(1000), 1)):
-        timed = replace(selector, times=times)
-        scored = timed.score_all(workshop.students, workshop)
-        assert timed.choose(scored, workshop).winner is scored[picked]
+    selector, students = setting(wrong, swinging, steady)
+    for times, picked in ((None, students.baseline), (np.arange(1000), students.others[0])):
+        assert select(students.others, students, None, replace(selector, times=times)).winner is picked
 
 
 @pytest.mark.parametrize(
@@ -60,7 +68,10 @@ def test_in_time_order_a_steady_gain_beats_a_larger_one_that_turns_into_a_loss()
     ],
 )
 def test_the_winner_clears_the_baseline_with_headroom(points, picked):
-    selector, workshop = setting(range(200), range(100))
-    trained = SimpleNamespace(node=workshop.students[0].node)
-    scored = [Scored(trained, 0, 0, 0, risk, gain, risk, error=0.002) for gain, risk in points]
-    assert selector.choose(scored, workshop).winner is scored[picked]
+    selector, students = setting(range(200), range(100))
+    counted = {"objective": 0, "accuracy": 0, "churn": 0, "bad_churn": 0, "gain_error": 0.002}
+    scored = [
+        Scored(students.baseline, Figures(**counted, expected_gain=gain, expected_bad_churn=bad))
+        for gain, bad in points
+    ]
+    assert selector.choose(scored[0], scored[1:], students.predict, single_model=False).winner is scored[picked]

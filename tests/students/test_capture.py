@@ -5,15 +5,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from churnflow.search.cohorts import _cohort
 from churnflow.students.torch import step
 from churnflow.students.torch.batches import Batches
 from churnflow.students.torch.capture import agree, changes
 from churnflow.students.torch.modules import Modules
 from churnflow.students.torch.recipes import TorchFactory
 from churnflow.students.torch.stacked import Stacked
-from tests.helpers import PLACE
-from tests.students.cohorts import PLANS, material, run, with_champion
+from tests.students.cohorts import SPECS, cohort_of, run, training_set, with_champion
 
 
 @pytest.mark.parametrize(
@@ -21,7 +19,7 @@ from tests.students.cohorts import PLANS, material, run, with_champion
 )
 def test_state_in_python_rules_out_a_graph(name, expected):
     student = TorchFactory(factory=f"tests.factories:{name}")
-    cohort = _cohort(PLANS[:1], material(student), PLACE)
+    cohort = cohort_of(SPECS[:1], training_set(student))
     assert Modules(student, cohort).can_be_captured(torch.tensor(cohort.x[:8])) == expected
 
 
@@ -40,7 +38,7 @@ def test_checking_a_step_and_replaying_it_leave_training_as_it_was(kind, monkeyp
     given, checks, start = with_champion(kind), [], step.Step.__init__
     # A real graph draws anew from the GPU's generator, while this one would repeat the CPU's seed for dropout.
     monkeypatch.setattr(torch.nn.Dropout, "forward", lambda module, x: x)
-    expected = run(PLANS[1:2], given)[0]
+    expected = run(SPECS[1:2], given)[0]
 
     def capture(work, tensors):
         checks.append(agree(changes(work, tensors), changes(work, tensors)))
@@ -50,7 +48,7 @@ def test_checking_a_step_and_replaying_it_leave_training_as_it_was(kind, monkeyp
     monkeypatch.setattr(
         step.Step, "__init__", lambda own, *given: (start(own, *given), setattr(own, "until_capture", 3))[0]
     )
-    assert (run(PLANS[1:2], given)[0].probabilities == expected.probabilities).all()
+    assert (run(SPECS[1:2], given)[0].probabilities == expected.probabilities).all()
     assert checks == [True]
 
 
@@ -59,7 +57,7 @@ def test_no_tensor_of_a_step_strays_to_the_cpu(kind, monkeypatch):
     """The meta device has shapes and no values, and refuses to mix with the CPU as a GPU does."""
     given = with_champion(kind)
     student = given.student.model_copy(update={"mixed_precision": False})
-    cohort = replace(_cohort(PLANS, given, PLACE), device="meta")
+    cohort = replace(cohort_of(SPECS, given), device="meta")
     monkeypatch.setattr(step, "adam", lambda *arguments, **options: None)
     networks = Stacked((cohort.x.shape[1], *student.hidden, 2)) if kind == "table" else Modules(student, cohort)
     state, batches = step.State.begin(networks.initial(cohort.pupils)).to("meta"), Batches(student, cohort)

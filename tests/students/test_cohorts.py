@@ -7,20 +7,18 @@ import torch
 
 from churnflow.checks import check_student
 from churnflow.methods import Baseline, Distillation, Lesson, Method
-from churnflow.runtime.answers import softmax
 from churnflow.runtime.nodes import Single
-from churnflow.search.cohorts import CohortJob, Plan, _cohort
-from churnflow.search.task import Part, Task
+from churnflow.runtime.predictions import softmax
 from churnflow.students import Pupil
+from churnflow.students.estimators.recipes import BoostedTrees, EstimatorFactory, LightGbm, XgBoost
 from churnflow.students.keras.recipes import KerasMlp
-from churnflow.students.sklearn.recipes import BoostedTrees, EstimatorFactory, LightGbm, XgBoost
 from churnflow.students.torch.batches import Batches, pack
 from churnflow.students.torch.modules import Modules
 from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20, TorchFactory
 from churnflow.students.torch.stacked import Stacked
 from churnflow.students.torch.step import Batch
-from tests.helpers import PLACE, numbers, pictures, reviews
-from tests.students.cohorts import PLANS, material, run
+from tests.helpers import numbers, pictures, reviews
+from tests.students.cohorts import SPECS, cohort_of, run, spec, taught, training_set
 
 WITH_DROPOUT = TorchFactory(factory="tests.factories:with_dropout", epochs=4, batch_size=64)
 
@@ -31,15 +29,15 @@ WITH_DROPOUT = TorchFactory(factory="tests.factories:with_dropout", epochs=4, ba
     ids=["stops early", "default", "module"],
 )
 def test_a_student_in_a_cohort_matches_the_same_student_alone(student):
-    given = material(student)
-    together = run(PLANS, given)
+    given = training_set(student)
+    together = run(SPECS, given)
     assert not np.allclose(together[0].probabilities, together[4].probabilities, atol=0.01)
-    for plan, outcome in zip(PLANS, together, strict=True):
+    for plan, outcome in zip(SPECS, together, strict=True):
         np.testing.assert_array_equal(outcome.probabilities, run([plan], given)[0].probabilities)
 
 
 def test_dropout_draws_anew_at_each_step():
-    cohort = _cohort(PLANS[:1], material(WITH_DROPOUT), PLACE)
+    cohort = cohort_of(SPECS[:1], training_set(WITH_DROPOUT))
     networks, batches = Modules(WITH_DROPOUT, cohort), Batches(WITH_DROPOUT, cohort)
     weights = networks.initial(cohort.pupils)
     networks.bind(weights, gradient := torch.zeros_like(weights), [0])
@@ -53,11 +51,11 @@ def test_dropout_draws_anew_at_each_step():
 
 
 def test_students_that_share_a_program_keep_their_own_weights():
-    given = material(WITH_DROPOUT)
-    outcomes = run(PLANS[:2], given)
+    given = training_set(WITH_DROPOUT)
+    outcomes = run(SPECS[:2], given)
     assert not np.allclose(outcomes[0].probabilities, outcomes[1].probabilities)
     for outcome in outcomes:
-        np.testing.assert_array_equal(outcome.scorer.probabilities(given.check_x), outcome.probabilities)
+        np.testing.assert_array_equal(outcome.scorer.probabilities(given.validation.x), outcome.probabilities)
 
 
 def test_the_written_out_gradient_is_autograds():
@@ -96,19 +94,19 @@ class Broken(Method):
     ("method", "problem"), [(Broken(), "it diverged"), (Broken(raises=True), "MemoryError: no room")]
 )
 def test_one_failing_student_does_not_spoil_its_cohort(method, problem):
-    given = material(Mlp(hidden=(16,), epochs=5))
-    first, failed, last = run([PLANS[0], Plan("broken", method, 0, 0), PLANS[1]], given)
-    assert failed.problem == problem
-    for outcome, clean in zip((first, last), run(PLANS[:2], given), strict=True):
+    given = training_set(Mlp(hidden=(16,), epochs=5))
+    first, failed, last = run([SPECS[0], spec(method), SPECS[1]], given)
+    assert str(failed.failure) == problem
+    for outcome, clean in zip((first, last), run(SPECS[:2], given), strict=True):
         np.testing.assert_allclose(outcome.probabilities, clean.probabilities, atol=1e-5)
 
 
 @pytest.mark.parametrize("student", [Mlp(hidden=(16,), epochs=6), WITH_DROPOUT], ids=["stacked", "module"])
 def test_resuming_from_a_checkpoint_gives_the_same_students(student):
-    given, states = material(student), []
-    whole = run(PLANS, given, report=lambda done, state: states.append(copy.deepcopy(state())) if state else None)
+    given, states = training_set(student), []
+    whole = run(SPECS, given, report=lambda done, state: states.append(copy.deepcopy(state())) if state else None)
     assert states[1].epoch == 2
-    for before, after in zip(whole, run(PLANS, given, resume=states[1]), strict=True):
+    for before, after in zip(whole, run(SPECS, given, resume=states[1]), strict=True):
         np.testing.assert_array_equal(before.probabilities, after.probabilities)
 
 
@@ -120,31 +118,27 @@ class Contrary(Method):
 
 
 def test_a_hopeless_student_stops_halfway_unless_it_is_protected():
-    given, live = material(Mlp(hidden=(16,), epochs=20, learning_rate=0.03, early_stopping=False)), []
-    plans = [
-        Plan("kept", Contrary(), 0, 0, required=True),
-        Plan("dropped", Contrary(), 0, 0),
-        Plan("sound", Baseline(), 0, 0),
-    ]
+    given, live = training_set(Mlp(hidden=(16,), epochs=20, learning_rate=0.03, early_stopping=False)), []
+    plans = [spec(Contrary(), role="member"), spec(Contrary()), spec(Baseline())]
     run(plans, given, report=lambda done, state: live.append(list(state().live)) if state else None)
     assert (live[8], live[9], live[-1]) == ([0, 1, 2], [0, 2], [0, 2])
 
 
 def test_past_the_deadline_only_the_baselines_cohort_trains():
-    place = replace(PLACE, fetch=lambda key: material(Mlp(hidden=(4,), epochs=2)))
-    assert CohortJob(PLANS[:1], deadline=1).run(place)[0].problem is None
-    assert CohortJob((Plan("late", Baseline(), 0, 0),), deadline=1).run(place)[0].problem == "the time budget ran out"
+    given = training_set(Mlp(hidden=(4,), epochs=2))
+    assert run(SPECS[:1], given, deadline=1)[0].failure is None
+    assert str(run([spec(Baseline())], given, deadline=1)[0].failure) == "the time budget ran out"
 
 
 def test_a_warm_start_answers_as_the_champion_despite_new_columns_and_classes():
     student, table = Mlp(hidden=(8,), epochs=2), numbers(200).assign(town=["a", "b"] * 100)
-    given = material(student)
-    champion = Single((0, 1, 2), given.encoder, run(PLANS[:1], given)[0].scorer)
+    given = training_set(student)
+    champion = Single((0, 1, 2), given.encoder, run(SPECS[:1], given)[0].scorer)
     encoder = student.encoder(table, ["town", "p", "q", "r"], champion)
     started = Single(
         (0, 1, 2, 3), encoder, replace(champion.scorer, weights=student.start(champion, encoder, (0, 1, 2, 3)))
     )
-    np.testing.assert_array_equal(started.answer(table).labels, champion.answer(table).labels)
+    np.testing.assert_array_equal(started.predict(table).labels, champion.predict(table).labels)
     assert Mlp(hidden=(9,)).start(champion, encoder, (0, 1, 2)) is None
 
 
@@ -176,14 +170,10 @@ def test_image_and_text_students_conform():
 
 def test_the_champion_is_asked_about_the_augmented_batch():
     x, y = pictures(64)
-    student, rows = ResNet20(width=2, epochs=1, batch_size=16), Part(x, 1 * (y == "down"))
-    task = Task((0, 1), (), rows, rows, seed=0)
-    first = task.material(student, None)
-    champion = Single((0, 1), first.encoder, run(PLANS[:1], first)[0].scorer)
-    rows = replace(rows, champion=champion.answer(x))
-    given = Task((0, 1), (), rows, rows, 1, champion).material(student, None)
-    batches = Batches(student, _cohort([Plan("copy", Distillation(teacher_weight=1), 0, 0)], given, PLACE))
+    student = ResNet20(width=2, epochs=1, batch_size=16)
+    given, champion = taught(student, x, 1 * (y == "down"))
+    batches = Batches(student, cohort_of([spec(Distillation(teacher_weight=1))], given))
     batches.serve([0])
     batch = batches.finish(next(batches.epoch(0)))
     assert not all((x == image.numpy()).all(axis=(1, 2, 3)).any() for image in batch.x)
-    np.testing.assert_allclose(batch.lessons[:, 0, :2], champion.answer(batch.x.numpy()).soft, atol=1e-5)
+    np.testing.assert_allclose(batch.lessons[:, 0, :2], champion.predict(batch.x.numpy()).soft, atol=1e-5)

@@ -26,10 +26,6 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from churnflow import InputError, promote, retrain, train
-from churnflow.data.dataset import load
-from churnflow.models import loading, model
-from churnflow.models.outputs import Reading
-from churnflow.students.sklearn.rebuilding import rebuild
 from tests.helpers import QUICK, customers, free_port, numbers, pictures, register, reviews, wait_for
 
 pytestmark = pytest.mark.usefixtures("ray_running")
@@ -165,14 +161,6 @@ def test_boosters_with_declared_classes(kind, store):
     assert_stands_in(result, x[:20])
     assert type(flavor.load_model("models:/m/2")) is type(old)
     assert promote("m", held, "y", classes="low,mid,high").metrics == pytest.approx(result.metrics)
-
-
-def test_xgboosts_settings_are_read_off_its_trees(store):
-    old = xgboost.XGBClassifier(n_estimators=12, max_depth=3, learning_rate=0.07, scale_pos_weight=4).fit(X, POINTS.y)
-    register("m", mlflow.xgboost, old)
-    opened = model.open_model(loading.load("models:/m/1", "champion"), load(POINTS, "y"), Reading())
-    found = rebuild(opened).estimator((3,), 2)
-    assert (found.n_estimators, found.max_depth, found.learning_rate, found.scale_pos_weight) == (12, 3, 0.07, 4)
 
 
 @pytest.mark.parametrize("method", ["distillation", "guard"])

@@ -77,14 +77,14 @@ def test_labels_beside_a_table_overwrite_no_feature(store):
 
 
 @pytest.mark.parametrize("stored", [{"time": "day"}, {"group": "day"}])
-def test_naming_an_id_keeps_the_stored_time_or_group(stored, store, capsys):
+def test_naming_an_id_keeps_the_stored_time_or_group(stored, store, caplog):
     table = customers(3000).assign(day=np.arange(3000) // 5)
     train("m", table[:500], "left", config=QUICK, **stored)
-    capsys.readouterr()
+    caplog.clear()
     retrain("m", table, "left", config=QUICK, id="customer")
-    assert "of 'day':" in capsys.readouterr().err
+    assert "of 'day':" in caplog.text
     retrain("m", table, "left", config=QUICK, id="customer", **dict.fromkeys(stored, "none"))
-    assert "by a hash of 'customer':" in capsys.readouterr().err
+    assert "by a hash of 'customer':" in caplog.text
 
 
 def test_a_study_is_weighted_and_ignores_no_option(store):
@@ -95,7 +95,7 @@ def test_a_study_is_weighted_and_ignores_no_option(store):
     plain = study(table.drop(columns="weight"), "y", config=config)["rows"][0]["metrics"]
     weighted = study(table, "y", config=config, weight_column="weight")["rows"][0]["metrics"]
     assert weighted["candidate_accuracy"] < plain["candidate_accuracy"] - 0.15
-    with pytest.raises(InputError, match="`study` does not take the option 'champion_threshold'"):
+    with pytest.raises(TypeError, match="champion_threshold"):
         study(table, "y", champion_threshold=0.2)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churnflow import InputError, promote, retrain, study, train
+from churnflow import InputError, Policy, promote, retrain, study, train
 from churnflow.data.dataset import load
 from churnflow.data.lineage import Lineage
 from churnflow.data.recognition import TRAINING
@@ -40,7 +40,7 @@ def test_the_default_search_registers_a_challenger_and_judges_it(champion):
 
     runs = children(champion, result.run_id)
     methods = {run.data.params["method"] for run in runs.values()}
-    assert {"baseline", "distillation", "anchor", "label_smoothing", "focal", "warm_start", "expert"} <= methods
+    assert {"baseline", "distillation", "anchor", "label_smoothing", "focal", "warm_start", "ensemble"} <= methods
     assert runs["distillation teacher_weight=0.8"].data.metrics["churn"] < runs["baseline"].data.metrics["churn"]
     files = {file.path for file in champion.list_artifacts(result.run_id)}
     assert {"accuracy_vs_churn.png", "churn_report.html", "decision.json", "candidates.json", "by_slice.json"} <= files
@@ -196,7 +196,8 @@ def test_a_study_touches_no_registry(store):
         ),
         ({"max_bad_churn": "lots"}, "a share of rows"),
         ({"resume": True}, "no interrupted retrain"),
-        ({"colour": "red"}, "Unknown setting 'colour'"),
+        ({"method": Policy()}, "must be a name, or a Method"),
+        ({"student": 3}, "must be a name, a model URI"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -136,13 +136,13 @@ class Adjustable(mlflow.pyfunc.PythonModel):
         return 1 * (self.inner.predict_proba(model_input)[:, 1] >= (params["cut"] if self.heeds else 0.5))
 
 
-def test_a_candidate_must_heed_the_champions_params(store, capsys):
+def test_a_candidate_must_heed_the_champions_params(store, caplog):
     signature = infer_signature(X, POINTS.y.to_numpy(), params={"cut": 0.5})
     register("m", mlflow.pyfunc, Adjustable(WEAK), "champion", signature=signature)
     register("m", mlflow.pyfunc, Adjustable(STRONG, heeds=False), signature=signature)
     register("m", mlflow.pyfunc, Adjustable(STRONG), signature=signature)
     retrained = retrain("m", POINTS, "y", holdout=HELD, config=QUICK, promote=True)
-    assert "no student can heed" in capsys.readouterr().err
+    assert "no student can heed" in caplog.text
     for result in (retrained, promote("m", HELD, "y", candidate=2)):
         assert result.verdict == "reject"
         assert "ignores the champion's params 'cut'" in result.decision.summary

@@ -1,35 +1,30 @@
 """Keras students: a dense network, a user's factory, or the champion's own architecture."""
 
 import base64
-import importlib
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from churnflow.errors import optional_import
-from churnflow.models.libraries import spare_gpu_memory
-from churnflow.runtime.archive import restore, store
+from churnflow.flavors import adapter_for
+from churnflow.flavors.keras import Keras
+from churnflow.runtime.archive import restore
 from churnflow.runtime.encoders import ArrayEncoder, Encoder, Inputs
-from churnflow.runtime.nodes import Node, Single
-from churnflow.runtime.outside import Outside
+from churnflow.runtime.external import ExternalModel
+from churnflow.runtime.nodes import Node
 from churnflow.runtime.scorers import KerasModel, Scorer
 from churnflow.runtime.values import Features
 from churnflow.students import factory
 from churnflow.students.base import Cohort, Pupil, Student
 
-# Trials import this file, and have no use for MLflow.
-if TYPE_CHECKING:
-    from churnflow.models.interface import Interface
-    from churnflow.models.model import Model
-
 
 def _keras() -> Any:
-    spare_gpu_memory()
+    Keras.prepare()
     return optional_import("keras", "keras tensorflow")
 
 
@@ -37,6 +32,12 @@ def _saved(model: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.keras"))
         return path.read_bytes()
+
+
+def _gives_logits(model: Any) -> bool:
+    last = model.layers[-1]
+    activation = getattr(getattr(last, "activation", None), "__name__", type(last).__name__).lower()
+    return activation not in ("softmax", "sigmoid")
 
 
 class KerasStudent(Student):
@@ -67,6 +68,12 @@ class KerasStudent(Student):
             cohort.report(len(scorers) / len(cohort.pupils), lambda: scorers)
         return scorers
 
+    def prototype(self, cohort: Cohort) -> Scorer:
+        x = np.asarray(cohort.x)
+        with _keras().device("cpu"):
+            (model := self.build(x.shape[1:], len(cohort.classes)))(x[:1])
+        return KerasModel(_saved(model), _gives_logits(model))
+
     def _train_one(self, pupil: Pupil, cohort: Cohort) -> KerasModel | None:
         keras = _keras()
         keras.utils.set_random_seed(pupil.seed % 2**31)
@@ -75,18 +82,16 @@ class KerasStudent(Student):
         single = model(x[:1]).shape[-1] == 1
         if pupil.start is not None:
             model.set_weights(pupil.start)
-        last = model.layers[-1]
-        activation = getattr(getattr(last, "activation", None), "__name__", type(last).__name__).lower()
-        logits = activation not in ("softmax", "sigmoid")
+        logits = _gives_logits(model)
         loss = keras.losses.BinaryCrossentropy if single else keras.losses.CategoricalCrossentropy
         model.compile(keras.optimizers.Adam(self.learning_rate), loss(from_logits=logits), steps_per_execution=32)
         columns = slice(1 if single else 0, None)
         options: dict[str, Any] = {}
-        if self.early_stopping and (check := pupil.check):
+        if self.early_stopping and (validation := pupil.validation):
             options["validation_data"] = (
-                np.asarray(cohort.check_x),
-                check.targets[:, columns],
-                np.resize(check.weights, len(check.targets)),
+                np.asarray(cohort.x_val),
+                validation.targets[:, columns],
+                np.resize(validation.weights, len(validation.targets)),
             )
             options["callbacks"] = (keras.callbacks.EarlyStopping(patience=4, restore_best_weights=True),)
         weights = np.resize(pupil.lesson.weights, len(x))
@@ -133,18 +138,6 @@ class KerasRecipe(KerasStudent):
     config: str
     kept: str
     inputs: Inputs
-    flavor: str
-
-    @classmethod
-    def of(cls, model: Any, champion: "Model") -> Self:
-        kept = [part.numpy() for layer in model.layers if hasattr(layer, "adapt") for part in layer.weights]
-        flavor = champion.loaded.native_flavor or "keras"
-        packed = base64.b64encode(store([np.asarray(part) for part in kept])).decode()
-        return cls(config=model.to_json(), kept=packed, inputs=champion.inputs, flavor=flavor)
-
-    @property
-    def flavors(self) -> frozenset[str]:
-        return super().flavors | {self.flavor}
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         return self.inputs
@@ -157,19 +150,9 @@ class KerasRecipe(KerasStudent):
         return model
 
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Any:
-        return champion.pyfunc.get_raw_model().get_weights() if isinstance(champion, Outside) else None
+        is_same = isinstance(champion, ExternalModel) and isinstance(adapter := adapter_for(champion.native), Keras)
+        return adapter.warm_start() if is_same and _shapes(adapter.model) == _shapes(self.build((), 0)) else None
 
-    def save(self, node: Single, interface: "Interface", folder: Path) -> None:
-        if interface.flavor != self.flavor or not isinstance(node.scorer, KerasModel):
-            return super().save(node, interface, folder)
-        from churnflow.models.export import pins, quiet_mlflow
 
-        requirements = pins(node.scorer.libraries, interface.requirements)
-        with quiet_mlflow():
-            flavor = importlib.import_module(f"mlflow.{self.flavor}")
-            return flavor.save_model(
-                node.scorer.network,
-                str(folder),
-                signature=interface.signature or None,
-                pip_requirements=requirements,
-            )
+def _shapes(model: Any) -> list[tuple[int, ...]]:
+    return [tuple(part.shape) for part in model.weights]

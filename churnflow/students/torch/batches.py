@@ -1,4 +1,4 @@
-"""The batches that a cohort shares."""
+"""The batches that a cohort teacher_weights."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from churnflow.methods import Lesson
-from churnflow.runtime.answers import log
+from churnflow.runtime.predictions import log
 from churnflow.runtime.scorers import TorchProgram
 from churnflow.students.base import Cohort
 from churnflow.students.torch.architectures import channels_first
-from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.settings import TorchSettings
 from churnflow.students.torch.step import Batch
 
 
@@ -32,12 +32,12 @@ def _centred(logits: Tensor) -> Tensor:
 class Batches:
     """Every batch is full: the last of an epoch wraps around. Rows stay on the GPU when they fit."""
 
-    def __init__(self, recipe: TorchStudent, cohort: Cohort) -> None:
+    def __init__(self, recipe: TorchSettings, cohort: Cohort) -> None:
         self.cohort, self.augments = cohort, recipe.augment and cohort.x.ndim > 2
         self.size = min(recipe.batch_size, len(cohort.x))
         self.per_epoch = -(-len(cohort.x) // self.size)
         lessons = [pupil.lesson for pupil in cohort.pupils]
-        packed, teacher = pack(lessons, cohort.teacher)
+        packed, teacher = pack(lessons, cohort.training.teacher)
         fits = cohort.device == "cuda" and 3 * (cohort.x.nbytes + 2 * packed.nbytes) < torch.cuda.mem_get_info()[0]
         self.home = cohort.device if fits else "cpu"
         # Ray's shared arrays are read-only, and nothing here writes to them.
@@ -45,17 +45,21 @@ class Batches:
             self.x = torch.from_numpy(np.ascontiguousarray(cohort.x)).to(self.home)
         self.packed, self.teacher = packed.to(self.home), teacher.to(self.home)
         self.pulls = any(np.any(lesson.logit_weights) for lesson in lessons)
-        follows = self.pulls or any(np.any(lesson.teacher_share) for lesson in lessons)
+        follows = self.pulls or any(np.any(lesson.teacher_weights) for lesson in lessons)
         self.champion = None
         if self.augments and follows and isinstance(cohort.champion, TorchProgram):
             self.champion = cohort.champion.build(cohort.device)
-            shares = [np.broadcast_to(lesson.teacher_share * lesson.weights, len(cohort.x)) for lesson in lessons]
-            self.all_shares = torch.tensor(np.stack(shares, axis=1), dtype=torch.float32, device=self.home)
+            teacher_weights = [
+                np.broadcast_to(lesson.teacher_weights * lesson.weights, len(cohort.x)) for lesson in lessons
+            ]
+            self.all_teacher_weights = torch.tensor(
+                np.stack(teacher_weights, axis=1), dtype=torch.float32, device=self.home
+            )
 
     def serve(self, live: list[int]) -> None:
         self.lessons = self.packed if len(live) == self.packed.shape[1] else self.packed[:, live]
         if self.champion is not None:
-            self.shares = self.all_shares[:, live]
+            self.teacher_weights = self.all_teacher_weights[:, live]
 
     def epoch(self, number: int) -> Iterator[Batch]:
         random, device = np.random.default_rng([self.cohort.seed, number]), self.cohort.device
@@ -67,17 +71,17 @@ class Batches:
                 self.lessons.index_select(0, rows).to(device),
             )
             teacher = self.teacher.index_select(0, rows).to(device) if self.pulls or self.champion else None
-            shares = None if self.champion is None else self.shares[rows].to(device)
-            yield Batch(x, lessons, teacher, None if moves is None else moves[place], shares)
+            teacher_weights = None if self.champion is None else self.teacher_weights[rows].to(device)
+            yield Batch(x, lessons, teacher, None if moves is None else moves[place], teacher_weights)
 
     def finish(self, batch: Batch) -> Batch:
         """Augment the images and ask the champion about them. It is part of the step, so that a graph holds it."""
         x = batch.x if batch.moves is None else augment(batch.x, batch.moves)
         lessons, teacher = batch.lessons, batch.teacher
-        if self.champion is not None and teacher is not None and batch.shares is not None:
+        if self.champion is not None and teacher is not None and batch.teacher_weights is not None:
             with torch.no_grad():
                 fresh = _centred(self.champion(x))
-            shift = batch.shares[:, :, None] * (fresh.softmax(dim=1) - teacher.softmax(dim=1))[:, None]
+            shift = batch.teacher_weights[:, :, None] * (fresh.softmax(dim=1) - teacher.softmax(dim=1))[:, None]
             lessons, teacher = lessons + torch.nn.functional.pad(shift, (0, 2)), fresh
         return Batch(x, lessons, teacher if self.pulls else None)
 

@@ -14,7 +14,7 @@ from churnflow.runtime.scorers import TorchProgram, Weights
 from churnflow.students.base import Cohort, Pupil
 from churnflow.students.torch.architectures import Pixels
 from churnflow.students.torch.capture import keeps_state_in_python
-from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.settings import TorchSettings
 from churnflow.students.torch.stacked import ROW_ALIGNMENT
 from churnflow.students.torch.step import Batch, logit_gradient
 
@@ -24,7 +24,7 @@ _CHANNEL_BLOCK = 16
 
 
 class Modules:
-    def __init__(self, recipe: TorchStudent, cohort: Cohort) -> None:
+    def __init__(self, recipe: TorchSettings, cohort: Cohort) -> None:
         self.recipe, self.cohort = recipe, cohort
         self.all = [self._build(pupil).to(cohort.device) for pupil in cohort.pupils]
         on_gpu = cohort.device == "cuda"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -15,54 +15,19 @@ from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.scorers import Dense, Scorer, TorchProgram, Weights
 from churnflow.runtime.values import Features, positions, select
 from churnflow.students import factory
-from churnflow.students.base import Cohort, Student
-
-# Trials import this file, and have no use for MLflow.
-if TYPE_CHECKING:
-    from churnflow.models.interface import Interface
+from churnflow.students.base import Cohort
+from churnflow.students.torch.settings import TorchSettings
 
 
-class TorchStudent(Student):
-    """AdamW on cross-entropy.
+class TorchStudent(TorchSettings):
+    """torch itself is imported only to train, since that takes seconds."""
 
-    Attributes:
-        epochs: The most epochs. By default enough for about 6,000 steps, from 5 to 300.
-        early_stopping: Keep the epoch with the best loss on the selection rows.
-        averaging: Serve a running average of the weights, which steadies the answers.
-        scaling: "robust" tames long tails in number columns; "standard" is mean and deviation.
-        augment: Shift and mirror images.
-        mixed_precision: Train in bfloat16 where the hardware has it. `mlp` never does.
-        capture: On a GPU, replay each step as a CUDA graph.
-    """
-
-    supports = frozenset({"logit_distance", "warm_start", "weights"})
-    uses_gpu = True
-    cohort_limit = 16
-
-    epochs: int | None = Field(default=None, ge=1, le=100_000)
-    batch_size: PositiveInt = 256
-    learning_rate: PositiveFloat = 3e-3
-    weight_decay: NonNegativeFloat = 0.01
-    schedule: Literal["constant", "cosine"] = "constant"
-    early_stopping: bool = True
-    averaging: bool = True
-    scaling: Literal["robust", "standard"] = "robust"
-    augment: bool = False
-    mixed_precision: bool = False
-    capture: bool = True
-
-    @property
-    def flavors(self) -> frozenset[str]:
-        return super().flavors | {"pytorch"}
+    always_exports = True
 
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         previous = getattr(champion, "encoder", None)
         previous = previous if isinstance(previous, TableEncoder) else None
         return fit_table(features, names, squash=self.scaling == "robust", previous=previous)
-
-    def build(self, shape: tuple[int, ...], classes: int) -> Any:
-        """The module for rows of this shape. Images reach it as standardised channels-first floats."""
-        raise NotImplementedError
 
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Weights | None:
         if not isinstance(champion, Single) or not isinstance(champion.scorer, TorchProgram):
@@ -79,24 +44,17 @@ class TorchStudent(Student):
         }
         return replace(scorer, weights=mixed)
 
-    @property
-    def architecture_name(self) -> str:
-        """Equal for two recipes whose weights fit each other."""
-        own = {name: value for name, value in self if name not in TorchStudent.model_fields}
-        return f"{self.name} {own}"
-
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
         from churnflow.students.torch.modules import Modules
         from churnflow.students.torch.trainer import train
 
         return train(self, cohort, Modules(self, cohort))
 
-    def save(self, node: Single, interface: "Interface", folder: Path) -> None:
-        if interface.flavor != "pytorch":
-            return super().save(node, interface, folder)
-        from churnflow.students.torch.native import save_pytorch
+    def prototype(self, cohort: Cohort) -> Scorer:
+        from churnflow.students.torch.modules import Modules
 
-        return save_pytorch(node, interface, folder)
+        networks = Modules(self, cohort)
+        return networks.scorer({name: value.numpy() for name, value in networks.all[0].state_dict().items()})
 
 
 class Mlp(TorchStudent):
@@ -131,6 +89,13 @@ class Mlp(TorchStudent):
         from churnflow.students.torch.trainer import train
 
         return train(self, cohort, Stacked((cohort.x.shape[1], *self.hidden, len(cohort.classes))))
+
+    def prototype(self, cohort: Cohort) -> Scorer:
+        random, weights = np.random.default_rng(0), {}
+        for layer, (inputs, outputs) in enumerate(pairwise((cohort.x.shape[1], *self.hidden, len(cohort.classes)))):
+            weights[f"{layer}.weight"] = random.normal(0, inputs**-0.5, (outputs, inputs)).astype(np.float32)
+            weights[f"{layer}.bias"] = np.zeros(outputs, dtype=np.float32)
+        return Dense(weights)
 
 
 def _images(features: Features) -> ArrayEncoder | None:
@@ -213,6 +178,7 @@ class BiLstm(TorchStudent):
 
 class TorchFactory(TorchStudent):
     name = "torch_factory"
+    always_exports = False
 
     factory: str
 

@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 from churnflow.runtime.scorers import Scorer, Weights
 from churnflow.students.base import Pupil
 from churnflow.students.torch.capture import Work, capture
-from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.settings import TorchSettings
 
 _STEPS_BEFORE_CAPTURE = 3
 
@@ -20,14 +20,14 @@ _STEPS_BEFORE_CAPTURE = 3
 class Batch(NamedTuple):
     """`lessons` is rows by students by (weighted targets, weight, logit weight). `teacher` holds centred logits.
 
-    Until it is finished, a batch of images also has its random `moves`, and the champion's `shares` of each target.
+    Until it is finished, a batch of images also has its random `moves`, and the champion's weight in each target.
     """
 
     x: Tensor
     lessons: Tensor
     teacher: Tensor | None
     moves: Tensor | None = None
-    shares: Tensor | None = None
+    teacher_weights: Tensor | None = None
 
 
 class Networks(Protocol):
@@ -86,7 +86,7 @@ class Step:
 
     def __init__(
         self,
-        recipe: TorchStudent,
+        recipe: TorchSettings,
         networks: Networks,
         state: State,
         live: list[int],

@@ -10,12 +10,12 @@ import torch
 from churnflow.runtime.scorers import Scorer, Weights
 from churnflow.students.base import Cohort
 from churnflow.students.torch.batches import Batches, pack
-from churnflow.students.torch.recipes import TorchStudent
+from churnflow.students.torch.settings import TorchSettings
 from churnflow.students.torch.step import Networks, State, Step, losses
 
 _USUAL_STEPS = 6000
 _PATIENCE_STEPS = 300
-_CHECK_ROWS = 20_000
+_VALIDATION_ROWS = 20_000
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Progress:
         return replace(self, state=self.state.to("cpu"), buffers=[buffer.cpu() for buffer in networks.buffers()])
 
 
-def train(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Sequence[Scorer | None]:
+def train(recipe: TorchSettings, cohort: Cohort, networks: Networks) -> Sequence[Scorer | None]:
     # Weights of dead units decay into denormal numbers, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
     try:
@@ -43,13 +43,13 @@ def train(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Sequence[
     return [networks.scorer(best[pupil][2]) if pupil in best else None for pupil in range(len(cohort.pupils))]
 
 
-def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
+def _run(recipe: TorchSettings, cohort: Cohort, networks: Networks) -> Progress:
     batches = Batches(recipe, cohort)
     epochs = recipe.epochs or min(max(_USUAL_STEPS // batches.per_epoch, 5), 300)
     progress = cohort.resume or Progress(State.begin(networks.initial(cohort.pupils)), list(range(len(cohort.pupils))))
     for buffer, saved in zip(networks.buffers(), progress.buffers, strict=False):
         buffer.copy_(saved)
-    judge = _Judge(recipe, cohort, epochs, batches.per_epoch)
+    early_stopping = _EarlyStopping(recipe, cohort, epochs, batches.per_epoch)
     step = None
     while progress.live and progress.epoch < epochs:
         if step is None:
@@ -59,7 +59,7 @@ def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
         for number, batch in enumerate(batches.epoch(progress.epoch), start=progress.epoch * batches.per_epoch):
             step(batch, number, _rate(recipe, number, epochs * batches.per_epoch))
         progress.epoch += 1
-        going_on = judge(progress, step)
+        going_on = early_stopping(progress, step)
         if len(going_on) < len(progress.live):
             progress.state, progress.live = (
                 progress.state.keep(going_on),
@@ -77,38 +77,38 @@ def _run(recipe: TorchStudent, cohort: Cohort, networks: Networks) -> Progress:
     return progress
 
 
-def _rate(recipe: TorchStudent, step: int, steps: int) -> float:
+def _rate(recipe: TorchSettings, step: int, steps: int) -> float:
     if recipe.schedule == "constant":
         return recipe.learning_rate
     warm_up = min(1, (step + 1) / (0.05 * steps))
     return recipe.learning_rate * warm_up * (1 + math.cos(math.pi * step / steps)) / 2
 
 
-class _Judge:
+class _EarlyStopping:
     """After each epoch: keeps each student's best weights, and says which go on. It never compares two students."""
 
-    def __init__(self, recipe: TorchStudent, cohort: Cohort, epochs: int, per_epoch: int) -> None:
+    def __init__(self, recipe: TorchSettings, cohort: Cohort, epochs: int, per_epoch: int) -> None:
         self.cohort, self.epochs = cohort, epochs
         self.patience = max(3, _PATIENCE_STEPS // per_epoch)
         self.every = max(1, 25 // per_epoch)
-        checks = [pupil.check for pupil in cohort.pupils if pupil.check is not None]
-        self.stops_early = recipe.early_stopping and bool(checks)
-        self.checked = bool(checks)
-        if checks:
-            rows = slice(None, None, 1 + len(cohort.check_labels) // _CHECK_ROWS)
+        lessons = [pupil.validation for pupil in cohort.pupils if pupil.validation is not None]
+        self.stops_early = recipe.early_stopping and bool(lessons)
+        self.has_validation = bool(lessons)
+        if lessons:
+            rows = slice(None, None, 1 + len(cohort.validation.labels) // _VALIDATION_ROWS)
             self.x, self.labels = (
-                torch.tensor(np.ascontiguousarray(cohort.check_x[rows])),
-                torch.tensor(cohort.check_labels[rows]),
+                torch.tensor(np.ascontiguousarray(cohort.x_val[rows])),
+                torch.tensor(cohort.validation.labels[rows]),
             )
-            self.lessons, self.teacher = (part[rows] for part in pack(checks, cohort.check_teacher))
-            commonest = np.bincount(cohort.check_labels).max() / len(cohort.check_labels)
-            champion = np.mean(cohort.check_teacher.argmax(axis=1) == cohort.check_labels)
+            self.lessons, self.teacher = (part[rows] for part in pack(lessons, cohort.validation.teacher))
+            commonest = np.bincount(cohort.validation.labels).max() / len(cohort.validation.labels)
+            champion = np.mean(cohort.validation.teacher.argmax(axis=1) == cohort.validation.labels)
             self.hopeless_below = (commonest + champion) / 2 if champion > commonest + 0.1 else 0
 
     def __call__(self, progress: Progress, step: Step) -> list[int]:
         epoch, last = progress.epoch, progress.epoch == self.epochs
         finite = progress.state.weights.sum(dim=1).isfinite().tolist()
-        halfway = self.checked and not last and epoch == math.ceil(self.epochs / 2)
+        halfway = self.has_validation and not last and epoch == math.ceil(self.epochs / 2)
         if not (last or halfway or (self.stops_early and epoch % self.every == 0)):
             return [row for row, is_finite in enumerate(finite) if is_finite]
         going_on = []

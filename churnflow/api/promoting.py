@@ -1,0 +1,174 @@
+"""The functions that move the production alias, and its history."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from churnflow.data.dataset import Source
+from churnflow.flavors.base import Output
+from churnflow.promotion.policy import Policy
+from churnflow.promotion.registry import Registry
+from churnflow.settings import Document
+from churnflow.tracking import connect, store_errors
+from churnflow.workflows.history import history as run_history
+from churnflow.workflows.promote import promote as run_promote
+from churnflow.workflows.request import Request
+from churnflow.workflows.results import (
+    HistoryResult,
+    PromoteResult,
+    RollbackResult,
+)
+from churnflow.workflows.rollback import rollback as run_rollback
+
+
+@store_errors()
+def promote(
+    model: str,
+    data: Source,
+    target: Any = None,
+    *,
+    candidate: str | int | None = None,
+    policy: Policy | Document | None = None,
+    dry_run: bool = False,
+    first: bool = False,
+    force: str | None = None,
+    pyfunc_only: bool = False,
+    alias: str = "champion",
+    positive: Any = None,
+    classes: str | Sequence[Any] | None = None,
+    output: Output | None = None,
+    output_column: str | None = None,
+    champion_threshold: float | None = None,
+    candidate_classes: str | Sequence[Any] | None = None,
+    candidate_output: Output | None = None,
+    candidate_threshold: float | None = None,
+    unseen: bool = False,
+    id: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    weight_column: str | None = None,
+    strata_column: str | None = None,
+    shares: Document | None = None,
+    slice: str | Sequence[str] = (),
+    log_rows: bool = True,
+    report: str | PathLike[str] | None = None,
+    summary: str | PathLike[str] | None = None,
+    accept: str | Sequence[str] = (),
+    encoding: str = "utf-8",
+    decimal: str = ".",
+    separator: str | None = None,
+    image_size: int | None = None,
+) -> PromoteResult:
+    """Judge a registered version against the champion, and make it champion if it passes.
+
+    Args:
+        model: The registered model's name.
+        data: Labelled rows to judge on, in any form that `retrain` takes. Those that a model is known to have seen are
+            left out.
+        target: The column of labels, or the labels themselves.
+        candidate: A version or an alias. By default the challenger.
+        policy: The rules for promotion, as a `Policy`, a mapping or a YAML file.
+        dry_run: Judge, and leave the registry as it is.
+        first: Make the candidate the first champion.
+        force: Promote whatever the verdict, and record this reason.
+        pyfunc_only: Production uses only pyfunc, so the champion's native flavor need not be kept.
+        alias: The production alias.
+        positive: The positive class. With two classes, by default the later in sorted order.
+        classes: The classes in the order of the scores, for models that do not name them.
+        output, output_column: What a model returns, and which column is its label, where that is unclear.
+        champion_threshold: The threshold that production puts on the positive class's score.
+        candidate_classes, candidate_output: The candidate's, where they differ.
+        candidate_threshold: The candidate's, where it differs.
+        unseen: Your word that rows which only resemble a model's old ones are new.
+        id, group, time: The columns that identify a row, keep rows together, and put them in order.
+        weight_column: The column of each row's weight in production.
+        strata_column, shares: The column of each row's stratum, and each stratum's share of production.
+        slice: Columns to break the comparison down by.
+        log_rows: False logs no row data, and keeps rare values out of models and slices.
+        report, summary: Files to write the HTML report and the Markdown summary to.
+        accept: Columns to take as they are, though they look broken.
+        encoding, decimal, separator: How a text file is written.
+        image_size: Resize a folder's images to this many pixels each way.
+
+    Returns:
+        The `verdict`, the `comparison` and `decision` behind it, and whether the candidate was `promoted`.
+
+    Example:
+        >>> import churnflow, mlflow
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.neighbors import KNeighborsClassifier
+        >>> x, y = make_classification(9000, n_informative=8, random_state=0)
+        >>> first = churnflow.train("fraud", (x[:200], y[:200]))
+        >>> new = KNeighborsClassifier(15).fit(x[:3000], y[:3000])
+        >>> info = mlflow.sklearn.log_model(
+        ...     new, name="model", registered_model_name="fraud", serialization_format="pickle", pip_requirements=[]
+        ... )
+        >>> churnflow.promote("fraud", (x[3000:], y[3000:]), candidate=2).promoted
+        True
+    """
+    request = Request.of(locals())
+    return run_promote(
+        Registry(connect(), model, alias), request, candidate=candidate, dry_run=dry_run, first=first, force=force
+    )
+
+
+@store_errors()
+def rollback(
+    model: str,
+    *,
+    to: str | int | None = None,
+    reason: str | None = None,
+    alias: str = "champion",
+) -> RollbackResult:
+    """Give the production alias back to an earlier champion. Each call goes one further back.
+
+    Args:
+        model: The registered model's name.
+        to: An earlier champion's version. By default the last one.
+        reason: Why, for the history.
+        alias: The production alias.
+
+    Returns:
+        The version that is champion now, and the one that was.
+
+    Example:
+        >>> import churnflow, mlflow
+        >>> from sklearn.datasets import make_classification
+        >>> from sklearn.neighbors import KNeighborsClassifier
+        >>> x, y = make_classification(9000, n_informative=8, random_state=0)
+        >>> first = churnflow.train("fraud", (x[:200], y[:200]))
+        >>> new = KNeighborsClassifier(15).fit(x[:3000], y[:3000])
+        >>> info = mlflow.sklearn.log_model(
+        ...     new, name="model", registered_model_name="fraud", serialization_format="pickle", pip_requirements=[]
+        ... )
+        >>> promoted = churnflow.promote("fraud", (x[3000:], y[3000:]), candidate=2)
+        >>> churnflow.rollback("fraud", reason="Latency rose.").champion_version
+        1
+    """
+    return run_rollback(Registry(connect(), model, alias), to, reason)
+
+
+@store_errors()
+def history(
+    model: str,
+    *,
+    alias: str = "champion",
+) -> HistoryResult:
+    """Who was champion when, and why. It changes nothing.
+
+    Args:
+        model: The registered model's name.
+        alias: The production alias.
+
+    Returns:
+        The records, oldest first, as `history`.
+
+    Example:
+        >>> import churnflow
+        >>> from sklearn.datasets import make_classification
+        >>> x, y = make_classification(6000, n_informative=8, random_state=0)
+        >>> first = churnflow.train("fraud", (x[:300], y[:300]))
+        >>> [record["action"] for record in churnflow.history("fraud").history]
+        ['first']
+    """
+    return run_history(Registry(connect(to_write=False), model, alias))

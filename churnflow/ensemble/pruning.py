@@ -1,0 +1,76 @@
+"""Keeping serving cost bounded when a guard's champion is itself a guard."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from churnflow.ensemble.predictor import Predictor
+from churnflow.runtime.nodes import Guarded, Mixture, Node, Pool
+from churnflow.runtime.predictions import log
+
+
+def prune(model: Node, max_models: int, predict: Predictor) -> Node:
+    """Drop parts one at a time, each time the one that changes the fewest predictions for each model saved."""
+    served = predict(model)
+
+    def damage(smaller: Node) -> float:
+        found = predict.knowing({})(smaller)
+        # The KL divergence breaks ties, and shows the harm on similar rows that are not in this sample.
+        divergence = np.mean(np.sum(served.soft * (log(served.soft) - log(found.soft)), axis=1))
+        return (np.mean(found.labels != served.labels) + divergence / 10) / (len(model.members) - len(smaller.members))
+
+    while len(model.members) > max_models:
+        model = min((smaller for smaller in _smaller(model) if len(smaller.members) < len(model.members)), key=damage)
+        predict(model)
+    return model
+
+
+def _smaller(node: Node) -> Iterator[Node]:
+    """The model without each of its members, and without each of its guards."""
+    for member in node.members:
+        if (rest := _replacing(node, {member: None})) is not None:
+            yield rest
+    guard = node
+    while isinstance(guard, Guarded):
+        if (rest := _replacing(node, {guard: guard.champion})) is not None:
+            yield rest
+        guard = guard.champion
+
+
+def _replacing(node: Node, done: dict[Node, Node | None]) -> Node | None:
+    """Parts that the change does not reach stay the same objects, so their cached predictions still apply."""
+    if node in done:
+        return done[node]
+    result: Node | None = node
+    if isinstance(node, Guarded):
+        champion, ensemble = _replacing(node.champion, done), _replacing(node.ensemble, done)
+        if champion is None or ensemble is None:
+            result = champion or ensemble
+        elif (champion, ensemble) != (node.champion, node.ensemble):
+            result = replace(node, champion=champion, ensemble=ensemble)
+    elif isinstance(node, Mixture):
+        swaps = [
+            [(_replacing(model, done), weight) for model, weight in zip(pool.models, pool.weights, strict=True)]
+            for pool in node.pools
+        ]
+        if [model for pool in swaps for model, _ in pool] != [model for pool in node.pools for model in pool.models]:
+            result = _mixture_of(node, swaps)
+    done[node] = result
+    return result
+
+
+def _mixture_of(node: Mixture, swaps: list[list[tuple[Node | None, float]]]) -> Mixture | None:
+    """The exponents of the pools that are left grow, so that their sum stays the same."""
+    kept = [
+        ({model: weight for model, weight in pairs if model and weight}, pool)
+        for pairs, pool in zip(swaps, node.pools, strict=True)
+    ]
+    kept = [(models, pool) for models, pool in kept if models]
+    if not kept:
+        return None
+    scale = sum(pool.exponent for pool in node.pools) / sum(pool.exponent for _, pool in kept)
+    return replace(
+        node,
+        pools=tuple(Pool(tuple(models), tuple(models.values()), pool.exponent * scale) for models, pool in kept),
+    )

@@ -1,0 +1,118 @@
+"""CatBoost's classifier."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from churnflow.flavors.estimators import EstimatorAdapter, FitJob, Untrained
+from churnflow.flavors.interface import Interface
+from churnflow.flavors.learnt import Learnt
+from churnflow.runtime.values import positions
+
+_CLASS_WEIGHTS = "class_weights", "auto_class_weights", "scale_pos_weight"
+_EARLY_STOPPING = "od_type", "od_wait", "od_pval", "early_stopping_rounds", "use_best_model", "best_model_min_trees"
+_ROUNDS = "iterations", "n_estimators", "num_boost_round", "num_trees"
+# These belong to one run or one machine, and not to the recipe.
+_NOT_RECIPE = (
+    "verbose",
+    "silent",
+    "logging_level",
+    "train_dir",
+    "save_snapshot",
+    "snapshot_file",
+    "task_type",
+    "devices",
+)
+
+
+class CatBoost(EstimatorAdapter):
+    packages = ("catboost",)
+    flavors = ("catboost",)
+    passes_params = False
+    text_type = "string"
+
+    def is_trained(self) -> bool:
+        return self.model.is_fitted()
+
+    def column_names(self) -> Sequence[str]:
+        return () if self.unnamed_columns() else self.model.feature_names_
+
+    def unnamed_columns(self) -> int | None:
+        names = self.model.feature_names_
+        return len(names) if names == list(map(str, range(len(names)))) else None
+
+    def learnt(self, names: Sequence[str]) -> dict[str, Learnt]:
+        """It keeps only hashes of its categories."""
+        if len(names) != len(self.model.feature_names_):
+            return {}
+        numbers = {names[at]: Learnt("numbers", varied=bool(cuts)) for at, cuts in self.model.get_borders().items()}
+        return numbers | {names[at]: Learnt("text") for at in self.model.get_text_feature_indices()}
+
+    def classes(self) -> tuple[Any, ...]:
+        return super().classes() if self.is_trained() else ()
+
+    def untrained(self, params: Mapping[str, Any]) -> Untrained:
+        from catboost import CatBoostClassifier
+
+        if not self.is_trained():
+            return super().untrained(params)
+        model = self.model
+        settings = {name: value for name, value in model.get_params().items() if name not in _EARLY_STOPPING}
+        if model.tree_count_ < (every := model.get_all_params())["iterations"]:
+            # It stopped early. The default learning rate would change with the number of rounds.
+            settings = {name: value for name, value in settings.items() if name not in (*_ROUNDS, "eta")}
+            settings |= {"iterations": model.tree_count_, "learning_rate": every["learning_rate"]}
+        # These may have been arguments of `fit`. As tuples, they survive scikit-learn's `clone`.
+        for kind in ("cat", "text", "embedding"):
+            found = getattr(model, f"get_{kind}_feature_indices")()
+            settings.pop(f"{kind}_features", None)
+            names = found if self.unnamed_columns() else [model.feature_names_[at] for at in found]
+            settings |= {f"{kind}_features": tuple(names)} if found else {}
+        leaves = np.asarray(model.get_leaf_weights()[: model.get_tree_leaf_counts()[0]])
+        weighted = not settings.keys() & _CLASS_WEIGHTS and not np.allclose(leaves, leaves.round(), atol=0.01, rtol=0)
+        return Untrained(CatBoostClassifier(**settings), weighted=weighted)
+
+    def fit_only_setting(self) -> str | None:
+        is_lost = self.model.get_cat_feature_indices() and "cat_features" not in self.model.get_params()
+        return "cat_features" if is_lost else None
+
+    def class_weights(self, labels: np.ndarray, names: np.ndarray) -> np.ndarray | None:
+        params = self.model.get_params()
+        if (kind := params.get("auto_class_weights")) in ("Balanced", "SqrtBalanced"):
+            counts = np.bincount(labels, minlength=len(names)).clip(min=1)
+            return (counts.max() / counts) ** (1 if kind == "Balanced" else 0.5)
+        if (given := params.get("class_weights")) is None:
+            return super().class_weights(labels, names)
+        if not isinstance(given, Mapping):
+            given = dict(zip(params.get("class_names", names), given, strict=False))
+        return np.append(list(given.values()), 1.0)[positions(names, given)]
+
+    def fit(self, job: FitJob) -> Any:
+        """A fitted model refuses `set_params`, so this builds one with the settings for training."""
+        dropped = (*_NOT_RECIPE, *(_CLASS_WEIGHTS if job.has_class_weights else ()), "class_names", "classes_count")
+        settings = {name: value for name, value in self.model.get_params().items() if name not in dropped}
+        seeds = [settings.pop(name) for name in ("random_seed", "random_state") if name in settings]
+        settings |= {"random_seed": job.seed if job.reseed or not seeds else seeds[0], "thread_count": job.threads}
+        if settings.get("loss_function") == "Logloss" and len(job.names) > 2:
+            settings["loss_function"] = "MultiClass"
+        if isinstance(job.x, pd.DataFrame) and (added := _text_columns(job.x, settings)):
+            settings["cat_features"] = (*settings.get("cat_features", ()), *added)
+        model = type(self.model)(**settings | {"logging_level": "Silent", "allow_writing_files": False})
+        self.fit_as_set(model, job)
+        return model
+
+    @classmethod
+    def save_native(cls, model: Any, interface: Interface, folder: Path) -> None:
+        import mlflow.catboost
+
+        file_format = interface.flavor_settings.get("save_format", "cbm")
+        mlflow.catboost.save_model(model, format=file_format, **cls.save_arguments(model, interface, folder))
+
+
+def _text_columns(x: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
+    """Those that the settings do not name, and that CatBoost would refuse as numbers."""
+    named = {column for kind in ("cat", "text", "embedding") for column in settings.get(f"{kind}_features", ())}
+    return [name for at, (name, kind) in enumerate(x.dtypes.items()) if kind.kind == "O" and not {at, name} & named]

@@ -1,0 +1,50 @@
+"""Reading and editing LightGBM's model text, for what its API does not offer."""
+
+import re
+
+import numpy as np
+
+_OUTPUTS = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
+_SAME_IN_BOTH = re.compile(r"^(?:num_class|feature_names|average_output)\b.*$", re.MULTILINE)
+_OBJECTIVE = re.compile(r"^objective=.*\n", re.MULTILINE)
+
+
+def values(text: str, key: str) -> list[str]:
+    """Those of the first line that has this key."""
+    return text.partition(f"\n{key}=")[2].partition("\n")[0].split()
+
+
+def has_uneven_hessians(text: str) -> bool:
+    """In the first tree, every row has the same hessian unless rows have weights or initial scores."""
+    hessians, counts = (np.array(values(text, key), dtype=float) for key in ("leaf_weight", "leaf_count"))
+    if len(hessians) < 2:
+        return False
+    each = hessians[counts > 0] / counts[counts > 0]
+    return bool(np.ptp(each) > 0.02 * each.max())
+
+
+def without_objective(text: str) -> str:
+    """Such a model serves its logits."""
+    return _OBJECTIVE.sub("", text, count=1)
+
+
+def merge(champion: str, student: str, champion_share: float) -> str | None:
+    """Both models' trees, each scaled by its share. None where their logits cannot be added."""
+    (old_head, *old_trees), (head, *trees) = (
+        re.split(r"\nTree=\d+\n", text.partition("end of trees")[0]) for text in (champion, student)
+    )
+    objectives = {line for text in (old_head, head) for line in _OBJECTIVE.findall(text)}
+    if (
+        _SAME_IN_BOTH.findall(old_head) != _SAME_IN_BOTH.findall(head)
+        or "\naverage_output" in head
+        or len(objectives) > 1
+    ):
+        return None
+    scaled = [_scaled(tree, champion_share) for tree in old_trees]
+    scaled += [_scaled(tree, 1 - champion_share) for tree in trees]
+    body = "".join(f"\nTree={number}\n{tree}" for number, tree in enumerate(scaled))
+    return re.sub(r"tree_sizes=.*\n", "", head) + body + student[student.index("end of trees") :]
+
+
+def _scaled(tree: str, factor: float) -> str:
+    return _OUTPUTS.sub(lambda line: f"{line[1]}={' '.join(repr(factor * float(n)) for n in line[2].split())}", tree)

@@ -1,0 +1,1 @@
+"""scikit-learn, and libraries that follow it, such as imbalanced-learn."""

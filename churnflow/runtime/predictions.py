@@ -1,0 +1,109 @@
+"""A model's predictions, and the arithmetic on class probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .values import positions
+
+SMALLEST = 1e-7
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`labels` index `classes`. They are what the model serves, not always the likeliest class."""
+
+    classes: tuple[Any, ...]
+    labels: np.ndarray
+    probabilities: np.ndarray | None = None
+
+    @property
+    def soft(self) -> np.ndarray:
+        """The probabilities, or one-hot labels from a model that gives none."""
+        return one_hot(self.labels, len(self.classes)) if self.probabilities is None else self.probabilities
+
+    def over(self, classes: Sequence[Any]) -> "Predictions":
+        """The same predictions, numbered by another list of classes, which must hold all of these."""
+        where = positions(self.classes, classes)
+        if np.array_equal(where, np.arange(len(classes))):
+            return Predictions(tuple(classes), self.labels, self.probabilities)
+        if (where < 0).any():
+            raise ValueError(f"The model answered {self.classes[where.argmin()]!r}, which is no known class.")
+        if self.probabilities is None:
+            return Predictions(tuple(classes), where[self.labels])
+        probabilities = np.zeros((len(self.labels), len(classes)), dtype=self.probabilities.dtype)
+        probabilities[:, where] = self.probabilities
+        return Predictions(tuple(classes), where[self.labels], probabilities)
+
+    def take(self, rows: np.ndarray | slice) -> "Predictions":
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return Predictions(self.classes, self.labels[rows], probabilities)
+
+
+def join(batches: Sequence[Predictions]) -> Predictions:
+    """Concatenate batches. If the model gives only labels, each batch may have seen different classes."""
+    classes = tuple(dict.fromkeys(name for batch in batches for name in batch.classes))
+    aligned = [batch.over(classes) for batch in batches]
+    labels = np.concatenate([batch.labels for batch in aligned])
+    if aligned[0].probabilities is None:
+        return Predictions(classes, labels)
+    return Predictions(classes, labels, np.concatenate([batch.soft for batch in aligned]))
+
+
+def one_hot(labels: np.ndarray, classes: int) -> np.ndarray:
+    return (labels[:, None] == np.arange(classes)).astype(np.float32)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def as_probabilities(scores: np.ndarray, *, logits: bool) -> np.ndarray:
+    """Rows by classes. A single column of scores is that of the second of two classes."""
+    scores = scores.reshape(len(scores), -1)
+    if scores.shape[1] == 1:
+        scores = np.hstack([np.zeros_like(scores) if logits else 1 - scores, scores])
+    return softmax(scores) if logits else scores
+
+
+def log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, SMALLEST))
+
+
+def decide(classes: Sequence[Any], probabilities: np.ndarray, threshold: float | None) -> Predictions:
+    """The likeliest class, or the second of two when its probability reaches the threshold."""
+    if threshold is None or len(classes) != 2:
+        return Predictions(tuple(classes), probabilities.argmax(axis=1), probabilities)
+    return Predictions(tuple(classes), (probabilities[:, 1] >= threshold).astype(np.intp), probabilities)
+
+
+def match_labels(probabilities: np.ndarray, labels: np.ndarray, threshold: float | None) -> np.ndarray:
+    """Move the probabilities as little as possible, so that `decide` gives these labels."""
+    margin = 1e-4
+    if probabilities.shape[1] == 2:
+        cut = 0.5 if threshold is None else threshold
+        above, below = cut + margin * (1 - cut), cut * (1 - margin)
+        second = np.where(labels == 1, probabilities[:, 1].clip(min=above), probabilities[:, 1].clip(max=below))
+        return np.stack([1 - second, second], axis=1)
+    result = probabilities.copy()
+    rows = np.flatnonzero(probabilities.argmax(axis=1) != labels)
+    others = probabilities[rows]
+    own = others[np.arange(len(rows)), labels[rows]]
+    others[np.arange(len(rows)), labels[rows]] = 0
+    # Raise the label, and lower the classes above it, to one common level that keeps the sum at 1.
+    means = (own[:, None] + np.sort(others)[:, ::-1].cumsum(axis=1)) / np.arange(2, others.shape[1] + 2)
+    level = means.max(axis=1)
+    others = np.minimum(others, level[:, None])
+    others[np.arange(len(rows)), labels[rows]] = level * (1 + margin)
+    result[rows] = others / others.sum(axis=1, keepdims=True)
+    return result
+
+
+def matching_threshold(score: np.ndarray, flagged: np.ndarray) -> float | None:
+    """The threshold on `score` that flags as many rows as `flagged`. None unless it fits clearly better than 0.5."""
+    cut = float(np.quantile(score, 1 - flagged.mean()))
+    at_cut, at_half = (np.count_nonzero((score >= value) != flagged) for value in (cut, 0.5))
+    return cut if at_cut < 0.8 * at_half - 2 * at_half**0.5 and 0 < cut < 1 else None

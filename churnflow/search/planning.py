@@ -1,0 +1,71 @@
+"""Setting a search up, and refusing what can be refused before any training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from churnflow.errors import InputError, listing
+from churnflow.runtime.values import positions
+from churnflow.search.config import Config
+from churnflow.search.selection import Selector
+from churnflow.search.space import Space
+from churnflow.students import Student
+from churnflow.students.task import Task
+from churnflow.students.training_set import TrainingSet
+
+# The names of the student's own training sets.
+PLAIN, WITH_UNLABELLED, DISTILLED = "plain", "with unlabelled rows", "distilled"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """What to train and how to choose. The stages read it and never change it."""
+
+    task: Task
+    student: Student
+    spaces: Sequence[Space]
+    config: Config
+    selector: Selector
+    class_weights: np.ndarray | None
+    sets: Mapping[str, TrainingSet]
+
+
+def plan_search(task: Task, student: Student, spaces: Sequence[Space], config: Config, selector: Selector) -> Search:
+    weights = class_weights(task, student, config)
+    plain = TrainingSet.of(task, student, weights)
+    return Search(
+        task=task,
+        student=student,
+        spaces=[space for space in spaces if _applies(space, plain, selector.single_model)],
+        config=config,
+        selector=selector,
+        class_weights=weights,
+        sets={PLAIN: plain}
+        if task.unlabelled is None
+        else {PLAIN: plain, WITH_UNLABELLED: plain.with_unlabelled(task)},
+    )
+
+
+def class_weights(task: Task, student: Student, config: Config) -> np.ndarray | None:
+    """The user's, or else those of the student's own recipe."""
+    labels, classes, given = task.training.labels, task.classes, config.class_weights
+    if given is None:
+        return student.class_weights(labels, classes)
+    if given == "balanced":
+        return len(labels) / len(classes) / np.bincount(labels, minlength=len(classes)).clip(min=1)
+    if (positions(given, classes) < 0).any():
+        raise InputError(f"class_weights names {listing(given)}; the classes are {listing(classes)}.")
+    return np.append(list(given.values()), 1.0)[positions(classes, given)]
+
+
+def _applies(space: Space, data: TrainingSet, single_model: bool) -> bool:
+    """A default method that cannot run is left out, and one that the user named is an error."""
+    kind, problem = space.kind, None
+    if missing := kind.needs - data.student.supports:
+        problem = f"it needs {' and '.join(sorted(missing))}, which the student {data.student.name!r} lacks"
+    elif kind.needs & {"warm_start", "merging"} and data.start is None:
+        problem = "the champion's weights do not fit this student"
+    if problem and space.asked:
+        raise InputError(f"The method {kind.name!r} cannot run: {problem}.")
+    return not problem and (space.asked or single_model or not kind.learns_from_ensemble)

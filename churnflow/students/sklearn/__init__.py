@@ -1,1 +1,0 @@
-"""scikit-learn, LightGBM and XGBoost students."""

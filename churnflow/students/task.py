@@ -1,0 +1,56 @@
+"""What students are to learn: the rows, the classes and the champion."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from churnflow.data.columns import fit_table
+from churnflow.data.privacy import Privacy
+from churnflow.errors import InputError
+from churnflow.methods import Rows
+from churnflow.runtime.nodes import Node
+from churnflow.runtime.predictions import Predictions
+from churnflow.runtime.served import in_batches
+from churnflow.runtime.values import Features
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """To train the same students on more rows, replace `training` and run the stages again.
+
+    Attributes:
+        names: The feature columns. Empty for arrays.
+        champion: None for a first model.
+        champion_gives_scores: Without them, `Rows.teacher` holds its labels, one-hot.
+        threshold: The champion's, for the second of two classes, where it is known and is not 0.5.
+    """
+
+    classes: tuple[Any, ...]
+    names: tuple[str, ...]
+    training: Rows
+    selection: Rows
+    seed: int
+    champion: Node | None = None
+    champion_gives_scores: bool = True
+    threshold: float | None = None
+    unlabelled: Features | None = None
+    privacy: Privacy | None = None
+
+    @cached_property
+    def is_table(self) -> bool:
+        features = self.training.x
+        try:
+            return features.ndim == 2 and bool(fit_table(features[:5000], self.names).outputs)
+        except InputError:
+            return False
+
+    def predict(self, node: Node, features: Features) -> Predictions:
+        return in_batches(node.predict, features).over(self.classes)
+
+    def as_champion_labels(self, features: Features) -> Rows:
+        """Rows that have no labels but the champion's."""
+        assert self.champion is not None
+        found = self.predict(self.champion, features)
+        return Rows(found.labels, found.soft.astype(np.float32, copy=False), found.labels, x=features)

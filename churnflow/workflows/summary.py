@@ -1,0 +1,106 @@
+"""What a search found, for people: its notes, its table of candidates, and what the models cost to serve."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from churnflow.report import figures
+from churnflow.report.page import Context
+from churnflow.runtime.archive import store
+from churnflow.runtime.nodes import Node
+from churnflow.runtime.values import Features, take
+from churnflow.search.stages import Selection
+from churnflow.workflows.preparation import Prepared
+from churnflow.workflows.request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    notes: list[str]
+    winner: dict[str, Any]
+    candidates: pd.DataFrame
+    serving: pd.DataFrame
+    split: dict[str, int]
+    left_out: int
+    objective: str
+    champion_objective: float
+
+    @property
+    def result_fields(self) -> dict[str, Any]:
+        """Those of a `RetrainResult`."""
+        same = {name: getattr(self, name) for name in ("winner", "candidates", "split", "left_out")}
+        return same | {"serving": self.serving.to_dict("records")}
+
+    def for_report(self) -> Context:
+        plot = figures.trade_off(
+            self.candidates, self.champion_objective, self.objective, "On the selection rows", "png"
+        )
+        return Context(notes=self.notes, trade_off=plot, serving=self.serving)
+
+
+def summarise(prepared: Prepared, selection: Selection, request: Request, notes: list[str]) -> Summary:
+    """`notes` are those of the planning and the export."""
+    winner, best, features = selection.choice.winner, selection.unbound.winner, prepared.task.selection.x
+    told = [
+        f"Picked {winner.candidate.name}, of {len(selection.scored)} candidates.",
+        *filter(None, [selection.choice.shortfall]),
+    ]
+    shown = {"winner": winner} | (
+        {} if selection.single.winner is winner else {"best single model": selection.single.winner}
+    )
+    if best is not winner and not selection.unbound.shortfall:
+        shown["best of several models"] = best
+        how = (
+            "Without --single-model"
+            if request.single_model
+            else f"With --pyfunc-only, which drops the {prepared.interface.flavor} flavor"
+        )
+        told.append(
+            f"{how}, {best.candidate.name} would have {best.figures.bad_churn:.2%} bad churn on the selection rows against "
+            f"{winner.figures.bad_churn:.2%}, at {best.figures.accuracy:.2%} accuracy against {winner.figures.accuracy:.2%}."
+        )
+    models = [("champion", "", selection.champion, selection.students.champion)]
+    models += [(role, item.candidate.name, item.figures, item.candidate.node) for role, item in shown.items()]
+    return Summary(
+        notes=[*prepared.notes, *notes, *told],
+        winner={
+            "name": winner.candidate.name,
+            "method": winner.candidate.method.name,
+            "params": winner.candidate.params,
+        },
+        candidates=pd.DataFrame(
+            {
+                "name": item.candidate.name,
+                "method": item.candidate.method.name,
+                **item.metrics,
+                "picked": item is winner,
+            }
+            for item in selection.scored
+        ),
+        serving=pd.DataFrame(
+            {
+                "role": role,
+                "name": name,
+                "accuracy": found.accuracy,
+                "bad_churn": found.bad_churn,
+                **serving_cost(node, features),
+            }
+            for role, name, found, node in models
+        ),
+        split=prepared.split.sizes,
+        left_out=prepared.split.left_out,
+        objective=request.policy.objective,
+        champion_objective=selection.champion.objective,
+    )
+
+
+def serving_cost(node: Node, features: Features) -> dict[str, float]:
+    row, seconds = take(features, slice(1)), []
+    for _ in range(3):
+        began = time.perf_counter()
+        node.predict(row)
+        seconds.append(time.perf_counter() - began)
+    size = len(store(getattr(node, "stored_as", node)))
+    return {"models": len(node.members), "megabytes": size / 1e6, "milliseconds": 1000 * min(seconds)}
