@@ -16,35 +16,41 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import tables
-from churnflow.methods.expert import build_expert
 from threadpoolctl import threadpool_limits
 
 from churnflow import compare
+from churnflow.models.loading import load
 from churnflow.runtime.nodes import Mixture, Pool
-from churnflow.search.space import spaces
-from churnflow.workflows.challenger import serving_cost
+from churnflow.search import stages
+from churnflow.search.runners import InProcess
+from churnflow.workflows.planning import plan
+from churnflow.workflows.preparation import prepare
+from churnflow.workflows.request import Request
+from churnflow.workflows.summary import serving_cost
 
 CAP = 6
+NAMES = "News", "Adult", "Letter", "Electricity", "Bank"
 
 
 def picks(search):
-    """Each contender's model. The narrower searches reuse the students that have trained."""
-
-    def pick(methods, single_model, steady=True):
-        narrow = replace(search, spaces=spaces(search.config, methods), single_model=single_model)
-        candidates, workshop, selector = narrow.run(runner=None), narrow.workshop(), narrow.selector
-        counted = [selector.count(found, workshop.answers(found.node).labels) for found in candidates]
-        scored = selector.score_all(candidates, workshop) if steady else counted
-        return selector.choose(scored, workshop, single_model=single_model).winner.trained.node
-
-    experts = tuple(model for model in build_expert(search.workshop())[1].members if model is not search.task.champion)
+    """Each contender's model. All of them are chosen among the students of one search, in which every method trains."""
+    runner, selector = InProcess(search.config), search.selector
+    students = stages.train_students(search, runner)
+    ensemble = stages.fit_ensemble(students, selector)
+    students = stages.train_further(search, students, ensemble, runner)
+    every = stages.build_candidates(students, ensemble, selector)
+    # The default search leaves out the methods that need a second round.
+    second_round = [student.name for student in students.others if student.method.learns_from_ensemble]
+    default = [one for one in every if not one.method.learns_from_ensemble and one.params.get("of") not in second_round]
+    distilled = [one for one in every if one.method.name == "distillation"]
+    members = tuple(model for model in ensemble.servable.members if model is not students.champion)
     return {
-        "plain": search.students[0].node,
-        "distillation": pick(["distillation"], True),
-        "default": pick([], False),
-        "single": pick([], True),
-        "counted": pick([], False, steady=False),
-        "ensemble": Mixture(search.task.classes, (Pool(experts, (1,) * len(experts)),)),
+        "plain": students.baseline.node,
+        "distillation": stages.select(distilled, students, None, selector).winner.node,
+        "default": stages.select(default, students, ensemble, selector).unbound.winner.candidate.node,
+        "single": stages.select(every, students, ensemble, selector).winner.node,
+        "counted": stages.select(default, students, None, replace(selector, times=None)).unbound.winner.candidate.node,
+        "ensemble": Mixture(selector.classes, (Pool(members, (1,) * len(members)),)),
     }
 
 
@@ -52,10 +58,12 @@ def measure(name, champion, seed):
     frame, keys = tables.table(name, seed)
     with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
         tables.save_champion(champion, frame, keys, seed, Path(scratch, "champion"))
-        prepared, search, _ = tables.search(Path(scratch, "champion"), frame, keys, seed)
-        gate, old = prepared.gate, prepared.answers.take(prepared.split.gate)
-        for contender, node in picks(search).items():
-            found = compare(gate.labels, old, search.task.ask(node, gate.features)).metrics
+        options = {"seed": seed, "pyfunc_only": True, "single_model": True, **keys}
+        request = Request.of({"data": frame, "target": "target", **options})
+        prepared = prepare(load(Path(scratch, "champion"), "champion"), request)
+        gate, old = prepared.cast.take(prepared.split.gate), prepared.predictions.take(prepared.split.gate)
+        for contender, node in picks(plan(prepared, request).search).items():
+            found = compare(gate.labels, old, prepared.task.predict(node, gate.features)).metrics
             figures = {key: found[key] for key in ("accuracy_change", "bad_churn")} | serving_cost(node, gate.features)
             yield {"table": name, "champion": champion, "seed": seed, "contender": contender, **figures}
 
@@ -94,7 +102,7 @@ def summarise(results):
 if __name__ == "__main__":
     file = Path(sys.argv[1])
     file.touch()
-    for seed, name, champion in itertools.product(map(int, sys.argv[2:]), tables.TABLES, ("MLP", "LightGBM")):
+    for seed, name, champion in itertools.product(map(int, sys.argv[2:]), NAMES, ("MLP", "LightGBM")):
         if json.dumps({"table": name, "champion": champion, "seed": seed})[:-1] + "," not in file.read_text():
             lines = [json.dumps(row) + "\n" for row in measure(name, champion, seed)]
             with file.open("a") as results:

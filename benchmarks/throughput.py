@@ -45,21 +45,10 @@ def ours(name, students, barrier):
     def report(done, state):
         ends.append(time.perf_counter() if ends else (barrier.wait(), time.perf_counter())[1])
 
-    pupils = [Pupil(Distillation().lesson(Rows(labels, teacher)), seed=seed) for seed in range(students)]
-    recipe.train(
-        Cohort(
-            pupils,
-            tuple(range(classes)),
-            x,
-            labels,
-            teacher,
-            x[:0],
-            labels[:0],
-            teacher[:0],
-            device=DEVICE,
-            report=report,
-        )
-    )
+    training = Rows(labels, teacher, x=x)
+    pupils = [Pupil(Distillation().lesson(training), seed=seed) for seed in range(students)]
+    parts = {"training": training, "validation": training.take(slice(0))}
+    recipe.train(Cohort(pupils=pupils, classes=tuple(range(classes)), device=DEVICE, report=report, **parts))
     return students * steps / (ends[1] - ends[0])
 
 

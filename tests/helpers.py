@@ -76,10 +76,10 @@ def pictures(rows, seed=0):
 def register(name, flavor, model, alias=None, **options):
     """As a user would, but without the slow inference of requirements."""
     options.setdefault("pip_requirements", [])
-    if flavor is mlflow.sklearn:
+    if flavor.FLAVOR_NAME == "sklearn":
         options.setdefault("serialization_format", "cloudpickle")
     with mlflow.start_run():
-        if flavor is mlflow.pyfunc:
+        if flavor.FLAVOR_NAME == "python_function":
             info = flavor.log_model(python_model=model, name="model", registered_model_name=name, **options)
         else:
             info = flavor.log_model(model, name="model", registered_model_name=name, **options)

@@ -1,19 +1,21 @@
 """CatBoost's classifier."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from churnflow.flavors.estimators import EstimatorAdapter, FitJob, Untrained
+from churnflow.flavors.estimators import EstimatorAdapter, FitJob, Untrained, stopping_settings
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.runtime.values import positions
 
 _CLASS_WEIGHTS = "class_weights", "auto_class_weights", "scale_pos_weight"
 _EARLY_STOPPING = "od_type", "od_wait", "od_pval", "early_stopping_rounds", "use_best_model", "best_model_min_trees"
+_SPECIAL_COLUMNS = "cat_features", "text_features", "embedding_features"
 _ROUNDS = "iterations", "n_estimators", "num_boost_round", "num_trees"
 # These belong to one run or one machine, and not to the recipe.
 _NOT_RECIPE = (
@@ -59,12 +61,13 @@ class CatBoost(EstimatorAdapter):
 
         if not self.is_trained():
             return super().untrained(params)
-        model = self.model
+        model, stopping = self.model, {}
         settings = {name: value for name, value in model.get_params().items() if name not in _EARLY_STOPPING}
         if model.tree_count_ < (every := model.get_all_params())["iterations"]:
             # It stopped early. The default learning rate would change with the number of rounds.
             settings = {name: value for name, value in settings.items() if name not in (*_ROUNDS, "eta")}
             settings |= {"iterations": model.tree_count_, "learning_rate": every["learning_rate"]}
+            stopping = stopping_settings(every.get("od_wait"), every["iterations"])
         # These may have been arguments of `fit`. As tuples, they survive scikit-learn's `clone`.
         for kind in ("cat", "text", "embedding"):
             found = getattr(model, f"get_{kind}_feature_indices")()
@@ -73,7 +76,7 @@ class CatBoost(EstimatorAdapter):
             settings |= {f"{kind}_features": tuple(names)} if found else {}
         leaves = np.asarray(model.get_leaf_weights()[: model.get_tree_leaf_counts()[0]])
         weighted = not settings.keys() & _CLASS_WEIGHTS and not np.allclose(leaves, leaves.round(), atol=0.01, rtol=0)
-        return Untrained(CatBoostClassifier(**settings), weighted=weighted)
+        return Untrained(CatBoostClassifier(**settings), stopping, weighted=weighted)
 
     def fit_only_setting(self) -> str | None:
         is_lost = self.model.get_cat_feature_indices() and "cat_features" not in self.model.get_params()
@@ -92,6 +95,8 @@ class CatBoost(EstimatorAdapter):
 
     def fit(self, job: FitJob) -> Any:
         """A fitted model refuses `set_params`, so this builds one with the settings for training."""
+        from catboost import Pool
+
         dropped = (*_NOT_RECIPE, *(_CLASS_WEIGHTS if job.has_class_weights else ()), "class_names", "classes_count")
         settings = {name: value for name, value in self.model.get_params().items() if name not in dropped}
         seeds = [settings.pop(name) for name in ("random_seed", "random_state") if name in settings]
@@ -100,6 +105,11 @@ class CatBoost(EstimatorAdapter):
             settings["loss_function"] = "MultiClass"
         if isinstance(job.x, pd.DataFrame) and (added := _text_columns(job.x, settings)):
             settings["cat_features"] = (*settings.get("cat_features", ()), *added)
+        if stopping := job.early_stopping:
+            settings |= {"iterations": stopping["max_rounds"], "early_stopping_rounds": stopping["patience"]}
+            x, labels, weights = job.eval_set()
+            special = {name: settings[name] for name in _SPECIAL_COLUMNS if name in settings}
+            job = replace(job, keywords={"eval_set": Pool(x, labels, weight=weights, **special)})
         model = type(self.model)(**settings | {"logging_level": "Silent", "allow_writing_files": False})
         self.fit_as_set(model, job)
         return model
@@ -114,5 +124,5 @@ class CatBoost(EstimatorAdapter):
 
 def _text_columns(x: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
     """Those that the settings do not name, and that CatBoost would refuse as numbers."""
-    named = {column for kind in ("cat", "text", "embedding") for column in settings.get(f"{kind}_features", ())}
+    named = {column for kind in _SPECIAL_COLUMNS for column in settings.get(kind, ())}
     return [name for at, (name, kind) in enumerate(x.dtypes.items()) if kind.kind == "O" and not {at, name} & named]

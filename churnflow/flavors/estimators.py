@@ -25,6 +25,7 @@ from churnflow.runtime.values import positions
 _UNWEIGHTED = {"class_weight": None, "scale_pos_weight": 1.0, "is_unbalance": False}
 _LEAST_TARGET = 0.002
 _MOST_CLASSES = 4
+_USUAL_PATIENCE = 50
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class FitJob:
         names: The value to fit on for each class number.
         reseed: Use `seed` even where the recipe has one, as ensemble members must.
         has_class_weights: `weights` already include the estimator's own class weights.
+        validation: The same for the selection rows, on which a recipe that stopped early stops early again.
         start: What `warm_start` returned, to go on from.
         keywords: Further arguments of the last step's `fit`.
     """
@@ -67,12 +69,29 @@ class FitJob:
     reseed: bool = False
     has_class_weights: bool = True
     fit_settings: Mapping[str, Any] = field(default_factory=dict)
+    validation: "FitJob | None" = None
     start: Any = None
     keywords: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def early_stopping(self) -> dict[str, int] | None:
+        """Its `patience` and `max_rounds`, if this fit is to stop early. Otherwise it takes the champion's rounds."""
+        return self.fit_settings.get("early_stopping") if self.validation and self.start is None else None
+
+    def eval_set(self) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The validation rows, labels and weights."""
+        assert self.validation is not None
+        rows, classes, weights = hard_rows(self.validation.targets, self.validation.weights)
+        return take_rows(self.validation.x, rows), self.names[classes], weights
 
     def take(self, rows: np.ndarray) -> "FitJob":
         per_row = {name: getattr(self, name)[rows] for name in ("labels", "targets", "weights")}
         return replace(self, x=take_rows(self.x, rows), **per_row)
+
+
+def stopping_settings(patience: int | None, max_rounds: int) -> dict[str, Any]:
+    """The fit settings of a recipe that stopped early. More rows need more rounds, so it must do so again."""
+    return {"early_stopping": {"patience": patience or _USUAL_PATIENCE, "max_rounds": max_rounds}}
 
 
 def take_rows(x: Any, rows: np.ndarray) -> Any:

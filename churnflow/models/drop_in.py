@@ -10,10 +10,12 @@ from churnflow.errors import listing
 from churnflow.flavors import adapter_of_flavor
 from churnflow.models.loading import LoadedModel
 from churnflow.models.model import Model
+from churnflow.runtime.encoders import Inputs
 from churnflow.runtime.formats import tabulate
 from churnflow.runtime.values import take
 
 _ROWS = 256
+_TOLERANCE = 1e-3
 
 
 def differences(champion: Model, candidate: Model, data: Dataset, *, pyfunc_only: bool) -> list[str]:
@@ -36,7 +38,7 @@ def differences(champion: Model, candidate: Model, data: Dataset, *, pyfunc_only
             *found,
             f"it needs the further columns {listing(missing)}" if missing else "it refuses the champion's input",
         ]
-    if not tabulate(answered).equals(tabulate(candidate.serve(own_request, like=candidate))):
+    if _differ(answered, candidate.serve(own_request, like=candidate), candidate, champion.inputs):
         found.append("it reads the champion's input differently, such as its columns in another order")
     if ignored := _ignored_params(champion, candidate, request):
         found.append(f"it ignores the champion's params {listing(ignored)}")
@@ -49,6 +51,16 @@ def differences(champion: Model, candidate: Model, data: Dataset, *, pyfunc_only
         if list(map(str, old)) != list(map(str, new[: len(old)])):
             found.append(f"its class order is {listing(new)}, and the champion's {listing(old)}")
     return found
+
+
+def _differ(first: Any, second: Any, model: Model, sent: Inputs) -> bool:
+    """Whether two of the model's outputs say different things. `sent` is the form of the first one's request."""
+    one, other = (model.output_format.read(output, model.classes, None) for output in (first, second))
+    classes = tuple(dict.fromkeys([*one.classes, *other.classes]))
+    changed = (np.abs(one.over(classes).soft - other.over(classes).soft) > _TOLERANCE).any(axis=1)
+    changed |= one.over(classes).labels != other.over(classes).labels
+    # Rounding the request to float32 can move a row across one of a tree's splits.
+    return bool(changed.mean() > (0.01 if "float32" in (sent.tensor, *sent.types) else 0))
 
 
 def _loading_problem(loaded: LoadedModel) -> str | None:

@@ -334,6 +334,13 @@ CHAMPIONS = {
         signed=True,
         keeps=lambda model: model.get_cat_feature_indices(),
     ),
+    "catboost, early stopping": Champion(
+        mlflow.catboost,
+        stopping(
+            lambda: catboost_model().set_params(iterations=300), early_stopping_rounds=15, cat_features=["home town"]
+        ),
+        TEXT,
+    ),
     "catboost in a pipeline": Champion(
         mlflow.sklearn,
         lambda x, y: make_pipeline(catboost_model(cat_features=["home town"], auto_class_weights="Balanced")).fit(x, y),

@@ -15,7 +15,7 @@ from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.flavors.base import Output
 from churnflow.flavors.boosters import BoosterAdapter
-from churnflow.flavors.estimators import FitJob, Untrained
+from churnflow.flavors.estimators import FitJob, Untrained, stopping_settings
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.flavors.lightgbm import text
@@ -144,9 +144,12 @@ class LightGbm(BoosterAdapter):
         return changed | ({"objective": objective} if objective in _OBJECTIVES[2:] else {})
 
     def _fit_settings(self) -> dict[str, Any]:
-        """`categorical_feature` is an argument of `fit`, so the classifier does not keep it."""
-        marked = list(self._settings.get("categorical_feature", ()))
-        return {"categorical_feature": marked, "columns": self.booster.feature_name()} if marked else {}
+        """`categorical_feature` and a callback for early stopping are arguments of `fit`."""
+        marked, planned = list(self._settings.get("categorical_feature", ())), self._settings["num_iterations"]
+        found = {"categorical": {"positions": marked, "columns": self.booster.feature_name()}} if marked else {}
+        # Under a custom objective the metric would be worked out on logits.
+        stopped = self.rounds() < planned and not self.gives_logits()
+        return found | (stopping_settings(self._settings["early_stopping_round"], planned) if stopped else {})
 
     def fit_only_setting(self) -> str | None:
         # pandas categories are found again by their type.
@@ -154,28 +157,36 @@ class LightGbm(BoosterAdapter):
         return "categorical_feature" if marks_numbers else None
 
     def training_params(self, job: FitJob) -> dict[str, Any]:
-        objective = self.model.objective
-        return super().training_params(job) | ({"objective": _weighted(objective)} if callable(objective) else {})
+        params = super().training_params(job)
+        if callable(self.model.objective):
+            params["objective"] = _weighted(self.model.objective)
+        return params | ({"n_estimators": job.early_stopping["max_rounds"]} if job.early_stopping else {})
 
     def fit_keywords(self, job: FitJob) -> dict[str, Any]:
         keywords = super().fit_keywords(job)
         if job.start is not None:
             keywords["init_model"] = LightGbm(job.start).booster
-        if job.fit_settings:
-            keywords["categorical_feature"] = self._categorical_positions(job.x, **job.fit_settings)
+        if categorical := job.fit_settings.get("categorical"):
+            keywords["categorical_feature"] = self._categorical_positions(job.x, **categorical)
+        if job.early_stopping:
+            from lightgbm import early_stopping
+
+            x, labels, weights = job.eval_set()
+            callback = early_stopping(job.early_stopping["patience"], verbose=False)
+            keywords |= {"eval_set": [(x, labels)], "eval_sample_weight": [weights], "callbacks": [callback]}
         return keywords
 
-    def _categorical_positions(self, x: Any, categorical_feature: list[int], columns: list[str]) -> list[int]:
+    def _categorical_positions(self, x: Any, positions: list[int], columns: list[str]) -> list[int]:
         if isinstance(x, pd.DataFrame) and columns[0] != "Column_0":
-            names, marked = [self.recorded_name(str(name)) for name in x], {columns[at] for at in categorical_feature}
+            names, marked = [self.recorded_name(str(name)) for name in x], {columns[at] for at in positions}
             added = {name for name, kind in zip(names, x.dtypes, strict=True) if kind == "category"} - set(columns)
             return [position for position, name in enumerate(names) if name in marked | added]
         if x is not None and x.shape[1] != len(columns):
             raise InputError(
-                f"The champion was fitted with categorical_feature={categorical_feature} of {len(columns)} unnamed "
+                f"The champion was fitted with categorical_feature={positions} of {len(columns)} unnamed "
                 f"columns, but its pipeline now gives {x.shape[1]}. Give the whole recipe as --student."
             )
-        return categorical_feature
+        return positions
 
     def merged(self, champion: Any, champion_share: float) -> Any:
         from lightgbm import Booster

@@ -126,6 +126,8 @@ class ScikitLearn(EstimatorAdapter):
         self.seed(job)
         first, (name, last) = self.model[:-1], self.model.steps[-1]
         x = first.fit_transform(job.x, job.names[job.labels]) if len(first) else job.x
+        if job.validation and job.early_stopping and len(first):
+            job = replace(job, validation=replace(job.validation, x=first.transform(job.validation.x)))
         self.model.steps = [*first.steps, (name, estimator_adapter(last).fit(replace(job, x=x)))]
         return self.model
 
@@ -153,8 +155,8 @@ class ScikitLearn(EstimatorAdapter):
         model, prefix = wrappers.unwrapped(self.model), ""
         while wrappers.is_pipeline(model):
             prefix, model = f"{prefix}{model.steps[-1][0]}__", wrappers.unwrapped(model.steps[-1][1])
-        # What the last step will be given is not known here.
-        keywords = self._last.fit_keywords(replace(job, x=None))
+        # How the last step's rows will look is not known here.
+        keywords = self._last.fit_keywords(replace(job, x=None, validation=None))
         return {prefix + name: value for name, value in keywords.items()}
 
     @classmethod

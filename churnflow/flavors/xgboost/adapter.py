@@ -13,7 +13,7 @@ from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
 from churnflow.flavors.base import Output
 from churnflow.flavors.boosters import BoosterAdapter
-from churnflow.flavors.estimators import FitJob, Untrained
+from churnflow.flavors.estimators import FitJob, Untrained, stopping_settings
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.flavors.xgboost import trees
@@ -21,6 +21,8 @@ from churnflow.flavors.xgboost.merging import merge
 from churnflow.runtime.nodes import Single
 
 _OBJECTIVES = "binary:logistic", "binary:logitraw", "reg:logistic", "multi:softmax", "multi:softprob"
+# For a recipe that stopped early, where its files do not say how long it would wait or go on.
+_LEAST_PATIENCE, _MOST_GROWTH = 10, 5
 
 
 class XgBoost(BoosterAdapter):
@@ -129,7 +131,21 @@ class XgBoost(BoosterAdapter):
         weighted = (
             scale == 1 and not callable(settings.get("objective")) and trees.has_uneven_hessians(learner, base_score)
         )
-        return Untrained(self._classifier(settings), notes=tuple(notes), weighted=weighted)
+        return Untrained(self._classifier(settings), self._stopping(given), tuple(notes), weighted)
+
+    def _stopping(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A booster that stopped early went on past its best round for as long as its patience."""
+        if self.booster.attr("best_iteration") is None or self._is_forest:
+            return {}
+        trained, planned = self.booster.num_boosted_rounds(), given.get("n_estimators")
+        patience = given.get("early_stopping_rounds") or trained - self._best_rounds()
+        return stopping_settings(max(patience, _LEAST_PATIENCE), planned or _MOST_GROWTH * trained)
+
+    def training_params(self, job: FitJob) -> dict[str, Any]:
+        params = super().training_params(job)
+        if stopping := job.early_stopping:
+            params |= {"n_estimators": stopping["max_rounds"], "early_stopping_rounds": stopping["patience"]}
+        return params
 
     def _classifier(self, settings: dict[str, Any]) -> Any:
         from xgboost import XGBClassifier
@@ -161,9 +177,13 @@ class XgBoost(BoosterAdapter):
         return super().can_grow(start) and not self._is_forest and self.model.booster != "gblinear"
 
     def fit_keywords(self, job: FitJob) -> dict[str, Any]:
-        return super().fit_keywords(job) | (
-            {} if job.start is None else {"xgb_model": XgBoost(job.start)._served_trees()}
-        )
+        keywords = super().fit_keywords(job)
+        if job.start is not None:
+            keywords["xgb_model"] = XgBoost(job.start)._served_trees()
+        if job.early_stopping:
+            x, labels, weights = job.eval_set()
+            keywords |= {"eval_set": [(x, labels)], "sample_weight_eval_set": [weights], "verbose": False}
+        return keywords
 
     def merged(self, champion: Any, champion_share: float) -> Any:
         if XgBoost.rank(champion) is None:
@@ -179,7 +199,7 @@ class XgBoost(BoosterAdapter):
         model = super().native_model(node, interface)
         if model is None or not interface.flavor_settings.get("model_class", "Booster").endswith("Booster"):
             return model
-        booster, output_format = model.get_booster().copy(), interface.output_format
+        booster, output_format = cls(model)._served_trees(), interface.output_format
         if not output_format.score_fields:
             booster.set_param({"objective": "multi:softmax"})
         elif output_format.gives_logits:

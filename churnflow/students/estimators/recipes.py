@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,10 +69,10 @@ class EstimatorStudent(Student):
             return [self._train_one(pupil, cohort) for pupil in cohort.pupils]
 
     def _train_one(self, pupil: Pupil, cohort: Cohort) -> Estimator:
-        estimator, rows = self.estimator(cohort.x.shape[1:], len(cohort.classes)), len(cohort.training)
-        weights = np.broadcast_to(pupil.lesson.weights, rows)
+        estimator, size = self.estimator(cohort.x.shape[1:], len(cohort.classes)), len(cohort.training)
+        weights = np.broadcast_to(pupil.lesson.weights, size)
         if pupil.is_member:
-            weights = weights * (np.random.default_rng(pupil.seed).random(rows) < _BAGGED_FRACTION)
+            weights = weights * (np.random.default_rng(pupil.seed).random(size) < _BAGGED_FRACTION)
         job = FitJob(
             x=cohort.x,
             labels=cohort.training.labels,
@@ -84,6 +85,11 @@ class EstimatorStudent(Student):
             start=pupil.start,
             **self.job_settings(estimator, pupil, cohort),
         )
+        if lesson := pupil.validation:
+            rows, weights = cohort.validation, np.broadcast_to(lesson.weights, len(cohort.validation))
+            job = replace(
+                job, validation=replace(job, x=rows.x, labels=rows.labels, targets=lesson.targets, weights=weights)
+            )
         return estimator_adapter(estimator_adapter(estimator).fit(job)).scorer(job.names)
 
 
