@@ -17,15 +17,14 @@ from pathlib import Path
 import mlflow
 import numpy as np
 import pandas as pd
-from churnflow.models.export import save_served
 from scale import table
 from sklearn.neighbors import NearestNeighbors
 
 import churnflow
 from churnflow.data.dataset import load
+from churnflow.flavors import Interface, export
 from churnflow.methods import Rows
 from churnflow.methods.label_smoothing import neighbour_labels
-from churnflow.models.interface import Interface
 from churnflow.runtime import restore
 from churnflow.runtime.predictions import softmax
 from churnflow.tracking import start_run
@@ -107,7 +106,7 @@ def parts():
         row("Logging 100 students", *(timeit.timeit(job, number=100) for job in (ours, fluent)), "`mlflow.start_run`")
     served = mlflow.pyfunc.load_model("models:/m@challenger").get_raw_model()
     node, form = restore(served.archive)
-    ours = seconds(lambda: save_served(node, Interface(form, None), Path(next(NAMES))))
+    ours = seconds(lambda: export.save(node, Interface(output_format=form), Path(next(NAMES))))
     wrapped = {"python_model": lambda rows: served.predict(rows), "input_example": table(2).drop(columns="y")}
     usual = seconds(lambda: mlflow.pyfunc.save_model(next(NAMES), **wrapped), 1)
     row("Saving a guard", ours, usual, "`pyfunc.save_model`")

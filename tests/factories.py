@@ -53,3 +53,14 @@ def with_a_counter(shape, classes):
 
 def with_a_value_read_back(shape, classes):
     return _with(lambda module, x: x if x.abs().max().item() < 100 else 0 * x, shape, classes)
+
+
+def branching(shape, classes):
+    """It trains, but `torch.export` cannot follow a branch on the data."""
+    from torch import nn
+
+    class Network(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x if x.sum() > 0 else -x)
+
+    return Network(plain(shape, classes))

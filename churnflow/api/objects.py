@@ -148,7 +148,7 @@ def stabilize(
         trained_on: Rows that either model learnt from. They are left out of `X`, and the result remembers them.
         trained_until: In place of that, the last `time` of those rows.
         unseen: Your word that rows which only resemble those are new.
-        config: Settings, as a `Config`, a mapping or a YAML file. `split`, `gain_share` and `max_models` apply.
+        config: Settings, as a `Config`, a mapping or a YAML file. `tolerance` is the accuracy that may be given up.
         policy: The rules behind `decision`, as a `Policy`, a mapping or a YAML file.
         max_bad_churn: Pick the best result within this budget, such as 0.01 or "1%".
         single_model: Merge two LightGBM or two XGBoost models into one booster.
@@ -176,7 +176,7 @@ def stabilize(
         >>> old = RandomForestClassifier(20, random_state=0).fit(X[:2000], y[:2000])
         >>> new = RandomForestClassifier(20, random_state=1).fit(X[:4000], y[:4000])
         >>> metrics = churnflow.stabilize(old, new, X[4000:], y[4000:]).comparison.metrics
-        >>> metrics["bad_churn"] < metrics["baseline_bad_churn"]
+        >>> bool(metrics["bad_churn"] < metrics["baseline_bad_churn"])
         True
     """
     return objects.stabilize(champion, candidate, Request.of(locals() | {"data": X, "target": y}))

@@ -134,7 +134,7 @@ def sample(
         >>> log = pd.DataFrame({"old": [0] * 900 + [1] * 100, "new": [0] * 950 + [1] * 50})
         >>> drawn = churnflow.sample(log, "disagreement", 50, champion_column="old", candidate_column="new").table
         >>> int((drawn.old != drawn.new).sum())
-        40
+        39
     """
     options = Options.among(locals())
     models, columns = (

@@ -36,7 +36,10 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
     "size": (Annotated[int, Option(metavar="N", help="How many rows to draw.")], REQUIRED),
     "out": (Annotated[str, Option(metavar="FILE", help="Where to write them.")], REQUIRED),
     "target": (_text("COL", "The column of labels."), None),
-    "trained_on": (_text("FILE", "The rows that the champion learnt from. Labels are optional."), None),
+    "trained_on": (
+        _text("FILE", "The rows that the champion learnt from (in stabilize, either model). Labels are optional."),
+        None,
+    ),
     "trained_until": (_text("TIME", "The champion learnt from the rows up to this --time, inclusive."), None),
     "holdout": (_text("FILE", "Rows that the champion never saw, for selection and gate."), None),
     "holdout_since": (_text("TIME", "The same for the rows from this --time on."), None),

@@ -16,6 +16,7 @@ _MANY_VALUES = 100
 # Quartiles that all move by 8 times mean another unit, such as months for years. An outlier can move the others.
 _QUARTILES, _UNIT_FACTOR, _UNIT_FACTOR_OF_TAILS, _NOTABLE_FACTOR = ("low", "middle", "high"), 8, 30, 3
 _SAME_FACTOR = 1.6
+_TAILS = "rms", "largest", "robust"
 
 
 class Change(NamedTuple):
@@ -76,17 +77,28 @@ def _categories(column: pd.Series, before: Profile, most_unknown: float | None) 
 
 
 def _unit(before: Profile, now: Profile) -> Iterator[Change]:
-    shared = [name for name, size in before.sizes.items() if size and now.sizes.get(name)]
-    names = [name for name in shared if name in _QUARTILES] or shared
-    ratios = np.array([now.sizes[name] / before.sizes[name] for name in names])
-    if not names or not ((ratios > 1).all() or (ratios < 1).all()):
+    quartiles = [name for name in _QUARTILES if before.sizes.get(name) and now.sizes.get(name)]
+    ratios = np.array([now.sizes[name] / before.sizes[name] for name in quartiles] or _tail_ratios(before, now))
+    if not len(ratios) or not ((ratios > 1).all() or (ratios < 1).all()):
         return
     factors = np.maximum(ratios, 1 / ratios)
     if factors.min() >= _NOTABLE_FACTOR:
         words = f"has numbers about {np.median(factors):,.0f} times {'larger' if ratios[0] > 1 else 'smaller'}"
-        broken = factors.min() >= _UNIT_FACTOR_OF_TAILS
-        if names[0] in _QUARTILES:
+        below_splits = "split" in before.sizes and ratios[0] < 1
+        broken = factors.min() >= (_UNIT_FACTOR if below_splits else _UNIT_FACTOR_OF_TAILS)
+        if quartiles:
             # A unit moves all quartiles alike, and a count that grows with time does not.
-            is_spread_out = len({before.sizes[name] for name in names}) > 1
+            is_spread_out = len({before.sizes[name] for name in quartiles}) > 1
             broken = factors.min() >= _UNIT_FACTOR and factors.max() <= _SAME_FACTOR * factors.min() and is_spread_out
         yield Change(f"{words} than it had" + (", as in another unit" if broken else ""), bool(broken))
+
+
+def _tail_ratios(before: Profile, now: Profile) -> list[float]:
+    """For the measures that a model keeps, which one outlier on either side can move a thousandfold."""
+    ratios = []
+    for name in (name for name in _TAILS if before.sizes.get(name) and now.sizes.get(name)):
+        grown = min(now.sizes[name], now.sizes["top"]) / before.sizes[name]
+        # A booster's typical split shows where its rows were, whatever the largest of them was.
+        shrunk = now.sizes[name] / (before.sizes.get("split", before.sizes[name]) or np.nan)
+        ratios.append(grown if grown > 1 else shrunk if shrunk < 1 else 1.0)
+    return ratios

@@ -82,7 +82,7 @@ def _sizes(numbers: np.ndarray, commonest: float) -> dict[str, float]:
     if len(telling) < _LEAST_NUMBERS:
         return {}
     low, median, high = np.quantile(numbers, [0.25, 0.5, 0.75])
-    sizes = dict(zip(("low", "middle", "high"), np.quantile(telling, [0.25, 0.5, 0.75]), strict=True))
+    sizes = dict(zip(("low", "middle", "high", "top"), np.quantile(telling, [0.25, 0.5, 0.75, 0.95]), strict=True))
     # These three are what scalers, boosters and churnflow's own encoders keep.
     sizes |= {
         "rms": np.hypot(numbers.mean(), numbers.std()),

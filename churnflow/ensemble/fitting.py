@@ -9,10 +9,11 @@ from churnflow.ensemble.predictor import Predictor
 from churnflow.ensemble.pruning import prune
 from churnflow.methods import Ensemble
 from churnflow.runtime.nodes import Mixture, Node, Pool
-from churnflow.runtime.predictions import log, softmax
+from churnflow.runtime.predictions import SMALLEST, softmax
 
 # The strength of the pull toward equal exponents, which settles them when rows are few or members alike.
 _PRIOR_ROWS = 5
+_HIGHEST_FLOOR = 0.05
 
 
 def fit(
@@ -28,8 +29,8 @@ def fit(
     """`groups` hold the members, by kind of model. The labels and weights are those of the predictor's rows."""
 
     def mixture(groups: Sequence[Sequence[Node]]) -> Mixture:
-        pools = [Pool(tuple(models), (1.0,) * len(models)) for models in groups]
-        logs = np.stack([log(pool.mean(predict.classes, predict.features, predict.cache)) for pool in pools])
+        pools = [_pool(models, predict) for models in groups]
+        logs = np.stack([pool.log_mean(predict.classes, predict.features, predict.cache) for pool in pools])
         exponents = fit_exponents(logs, labels, weights)
         used = tuple(replace(pool, exponent=power) for pool, power in zip(pools, exponents, strict=True) if power)
         return Mixture(predict.classes, used or (pools[0],), threshold)
@@ -41,6 +42,15 @@ def fit(
     kept = _first_of_each(groups, max_models - min(len(champion.members), max(1, max_models // 2)))
     pruned = prune(champion, max_models - sum(map(len, kept)), predict)
     return Ensemble(full, mixture([*kept, [pruned]]), pruned)
+
+
+def _pool(models: Sequence[Node], predict: Predictor) -> Pool:
+    """A forest says 0 when no tree votes for a class. That means "under one vote", and must not be a veto."""
+    pool = Pool(tuple(models), (1.0,) * len(models))
+    mean = pool.mean(predict.classes, predict.features, predict.cache)
+    if not len(mean) or mean.all():
+        return pool
+    return replace(pool, floor=float(np.clip(np.quantile(mean[mean > 0], 0.01) / 2, SMALLEST, _HIGHEST_FLOOR)))
 
 
 def _first_of_each(groups: Sequence[Sequence[Node]], count: int) -> list[Sequence[Node]]:

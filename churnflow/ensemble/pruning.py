@@ -72,5 +72,7 @@ def _mixture_of(node: Mixture, swaps: list[list[tuple[Node | None, float]]]) -> 
     scale = sum(pool.exponent for pool in node.pools) / sum(pool.exponent for _, pool in kept)
     return replace(
         node,
-        pools=tuple(Pool(tuple(models), tuple(models.values()), pool.exponent * scale) for models, pool in kept),
+        pools=tuple(
+            Pool(tuple(models), tuple(models.values()), pool.exponent * scale, pool.floor) for models, pool in kept
+        ),
     )

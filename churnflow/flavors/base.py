@@ -108,9 +108,17 @@ class Adapter:
         """The name in `runtime.calls.OUTPUT` of the way to predict without pyfunc."""
         return "native"
 
+    def pyfunc_takes_categories(self) -> bool:
+        """Whether pandas categories get through its pyfunc, if that has no signature."""
+        return True
+
     def scores_call(self) -> str | None:
         """The name in `runtime.calls.SCORES` of the way to its probabilities."""
         return "predict_proba" if self.classes() and hasattr(self.model, "predict_proba") else None
+
+    def predicts_likeliest(self) -> bool:
+        """Whether its `predict` is known to give the class with the highest probability."""
+        return False
 
     def output_kind(self, declared: Output | None, values: np.ndarray) -> Output | None:
         """What the numbers that it serves are, given the user's word and a sample. None leaves it open."""

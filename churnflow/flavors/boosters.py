@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from churnflow.flavors.base import package_of
 from churnflow.flavors.estimators import EstimatorAdapter, FitJob
 from churnflow.flavors.finding import adapter_for
 from churnflow.flavors.interface import Interface
@@ -28,6 +29,10 @@ class BoosterAdapter(EstimatorAdapter):
     def rounds(self) -> int:
         """Those that it predicts with."""
         raise NotImplementedError
+
+    def predicts_likeliest(self) -> bool:
+        """A subclass may have a threshold."""
+        return package_of(type(self.model)) in self.packages
 
     def warm_start(self) -> Any:
         return self.model

@@ -1,11 +1,13 @@
 """Saving any of churnflow's models through the adapter of the flavor that it must have."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from churnflow.flavors.finding import adapter_of_flavor
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.saving import quiet_mlflow
+from churnflow.runtime.encoders import Encoder, Inputs
 from churnflow.runtime.nodes import Node, Single
 
 
@@ -15,9 +17,21 @@ def save(node: Node, interface: Interface, folder: Path) -> None:
     with quiet_mlflow():
         may_be_native = isinstance(node, Single) and not interface.output_format.has_further_columns
         if may_be_native and (native := adapter.native_model(cast(Single, node), interface)) is not None:
-            adapter.save_native(native, interface, folder)
+            adapter.save_native(native, _for_columns(interface, cast(Single, node).encoder), folder)
         else:
             adapter.save_with_runtime(node, interface, folder)
+
+
+def _for_columns(interface: Interface, encoder: Encoder) -> Interface:
+    """A recipe may take fewer columns than the champion. A signature of just those makes pyfunc drop the others."""
+    schema = interface.inputs
+    if not isinstance(encoder, Inputs) or schema is None or schema.is_tensor_spec():
+        return interface
+    specs = {spec.name: spec for spec in schema.inputs}
+    is_subset = encoder.columns and set(encoder.columns) <= set(specs)
+    return (
+        replace(interface, inputs=type(schema)([specs[name] for name in encoder.columns])) if is_subset else interface
+    )
 
 
 def save_with_runtime(node: Node, interface: Interface, folder: Path) -> None:

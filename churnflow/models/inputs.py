@@ -16,6 +16,7 @@ _COLUMN_TYPES = {
 
 def find_inputs(adapter: Adapter, signature: Any, data: Dataset) -> Inputs:
     spelt = {adapter.recorded_name(name): name for name in data.feature_names}
+    spelt |= {name: name for name in data.feature_names}
     columns = tuple(spelt.get(name, name) for name in adapter.column_names()) or data.feature_names
     schema = getattr(signature, "inputs", None)
     if schema is None:

@@ -82,8 +82,11 @@ class Model:
 
     def serve(self, request: Any, like: "Model") -> Any:
         """Its raw output, when it is called as production calls the other model."""
+        call = like.reader.call if like.reader else "pyfunc"
+        # churnflow's runtime has only one native way. Whether that will do is a question of flavors.
+        call = "native" if self.own and call != "pyfunc" else call
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return calls.OUTPUT[like.reader.call if like.reader else "pyfunc"](self.loaded.pyfunc, request)
+            return calls.OUTPUT[call](self.loaded.pyfunc, request)
 
     @property
     def _overridden(self) -> bool:
@@ -170,8 +173,9 @@ def _open_external(loaded: LoadedModel, data: Dataset, probe: Dataset, hints: Mo
     if card := loaded.card:
         hints = hints.model_copy(update={"classes": card.classes, "output": card.output})
     adapter, inputs = loaded.adapter, find_inputs(loaded.adapter, loaded.signature, data)
-    # A signature makes pyfunc refuse pandas categories, so production must be calling the native model.
-    is_native = (inputs.categories and loaded.signature) or (not loaded.flavors and hasattr(loaded.raw, "predict"))
+    # Where pyfunc refuses pandas categories, as any signature makes it do, production must call the native model.
+    is_refused = inputs.categories and (loaded.signature or not adapter.pyfunc_takes_categories())
+    is_native = is_refused or (not loaded.flavors and hasattr(loaded.raw, "predict"))
     reader = ModelReader(inputs, OutputFormat(), (), call=adapter.native_call() if is_native else "pyfunc")
     learnt, labels = columns.of_external(loaded.pyfunc, reader, data), data.labels if data.target else None
     reader = find_reader(loaded.pyfunc, adapter, reader, cast(probe, learnt.casts).features, labels, hints)

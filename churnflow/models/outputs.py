@@ -40,6 +40,9 @@ def find_reader(
     if not names and (call := adapter.scores_call()):
         with_scores = replace(reader, scores=call, classes=reader.classes or known)
         reader = with_scores if own or _scores_fit_labels(pyfunc, with_scores, sample) else reader
+        # pyfunc must still be asked where it has a signature to enforce.
+        is_unchecked = reader.call != "pyfunc" or getattr(getattr(pyfunc, "metadata", None), "signature", None) is None
+        reader = replace(reader, labels_from_scores=is_unchecked and adapter.predicts_likeliest())
     threshold = hints.second_class_threshold(
         reader.classes, reader.output_format, has_scores=bool(names or reader.scores)
     )

@@ -8,7 +8,8 @@ from churnflow.comparison import Comparison
 from churnflow.report.wording import headline, key_figures, show, weighting_warning
 
 COLORS = {
-    "promote": "green", "pass": "green", "reject": "red", "fail": "red", "inconclusive": "yellow", "unsettled": "yellow",
+    "promote": "green", "reject": "red", "inconclusive": "yellow",
+    "pass": "green", "fail": "red", "unsettled": "yellow",
 }  # fmt: skip
 
 

@@ -57,6 +57,7 @@ class ModelReader:
         threshold: The score of the second class from which that is the label.
         rethreshold: The threshold overrides any labels that the model serves.
         call: The name in `calls.OUTPUT` of the way to its output.
+        labels_from_scores: Its label is always its likeliest class, so the scores alone need computing.
     """
 
     inputs: Inputs
@@ -66,6 +67,7 @@ class ModelReader:
     threshold: float | None = None
     rethreshold: bool = False
     call: str = "pyfunc"
+    labels_from_scores: bool = False
 
     def output(self, pyfunc: Any, features: Any) -> Any:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -74,10 +76,14 @@ class ModelReader:
     def read(self, pyfunc: Any, features: Any) -> Predictions:
         request = self.inputs.encode(features)
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            found = self.output_format.read(calls.OUTPUT[self.call](pyfunc, request), self.classes, self.threshold)
+            scores = None
             if self.scores is not None:
                 scores = as_probabilities(np.asarray(calls.SCORES[self.scores](pyfunc, request)), logits=False)
-                found = Predictions(self.classes, found.over(self.classes).labels, scores)
+                if self.labels_from_scores:
+                    return decide(self.classes, scores, self.threshold)
+            found = self.output_format.read(calls.OUTPUT[self.call](pyfunc, request), self.classes, self.threshold)
+        if scores is not None:
+            found = Predictions(self.classes, found.over(self.classes).labels, scores)
         return decide(self.classes, found.soft, self.threshold) if self.rethreshold else found
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .encoders import Encoder
-from .predictions import Predictions, decide, log, match_labels, softmax
+from .predictions import SMALLEST, Predictions, decide, log, match_labels, softmax
 from .scorers import Scorer
 
 # What has been computed for one batch of rows: encoded rows by encoder, and predictions by model.
@@ -52,16 +52,20 @@ class Single(Node):
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """A weighted mean of models' probabilities. A `Mixture` raises it to `exponent`."""
+    """A weighted mean of models' probabilities. A `Mixture` raises it to `exponent`, after lifting it to `floor`."""
 
     models: tuple[Node, ...]
     weights: tuple[float, ...]
     exponent: float = 1.0
+    floor: float = SMALLEST
 
     def mean(self, classes: Sequence[Any], features: Any, cache: Cache) -> np.ndarray:
         weights = np.array(self.weights) / sum(self.weights)
         each = (model.predict(features, cache).over(classes).soft for model in self.models)
         return np.asarray(sum(float(weight) * soft for weight, soft in zip(weights, each, strict=True)))
+
+    def log_mean(self, classes: Sequence[Any], features: Any, cache: Cache) -> np.ndarray:
+        return np.log(np.maximum(self.mean(classes, features, cache), self.floor))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +77,7 @@ class Mixture(Node):
     threshold: float | None = None
 
     def _predict(self, features: Any, cache: Cache) -> Predictions:
-        logits = sum(pool.exponent * log(pool.mean(self.classes, features, cache)) for pool in self.pools)
+        logits = sum(pool.exponent * pool.log_mean(self.classes, features, cache) for pool in self.pools)
         return decide(self.classes, softmax(np.asarray(logits)), self.threshold)
 
     @property

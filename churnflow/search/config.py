@@ -35,6 +35,7 @@ class Config(Settings):
     training_weights: str | None = None
     add_columns: tuple[str, ...] = ()
     gain_share: float = Field(default=0.5, ge=0, le=1)
+    tolerance: float | None = Field(default=None, ge=0, le=1)
     max_models: int = Field(default=16, ge=1, le=200)
     experts: int = Field(default=4, ge=1, le=64)
     helpers: bool = True

@@ -87,6 +87,7 @@ class Replicate:
             times=task.selection.times,
             policy=Policy(),
             gain_share=study.config.gain_share,
+            tolerance=study.config.tolerance,
             max_models=study.config.max_models,
         )
         search = stages.plan_search(task, study.student, study.spaces, study.config, selector)

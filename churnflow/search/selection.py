@@ -40,7 +40,7 @@ class Selector:
 
     Attributes:
         labels, champion, weighting, times: Of the selection rows.
-        gain_share, max_models: As in the settings.
+        gain_share, tolerance, max_models: As in the settings.
         single_model: The winner must be one model, by the user's wish or because of the champion's flavor.
     """
 
@@ -52,6 +52,7 @@ class Selector:
     positive: int | None = None
     policy: Policy
     gain_share: float
+    tolerance: float | None = None
     max_models: int
     max_bad_churn: float | None = None
     single_model: bool = False
@@ -95,7 +96,9 @@ class Selector:
         best_student = max(
             item.figures.expected_gain for item in (baseline, *others) if item.models == 1 or item is baseline
         )
-        least = max(baseline.figures.expected_gain, self.gain_share * best_student)
+        least = max(baseline.figures.expected_gain - (self.tolerance or 0), self.gain_share * best_student)
+        if self.tolerance is not None:
+            return least
         best = max(item.figures.expected_gain for item in allowed)
         cap = max(_CAP_OF_BEST * best, least + _CAP_OF_WAY * (best - least))
         return max(least, min(least + _HEADROOM_ERRORS * baseline.figures.gain_error, cap))

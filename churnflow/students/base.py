@@ -105,7 +105,7 @@ class Student(Settings):
         return None
 
     def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
-        """One model that is the fraction `share` of the way from this student to the champion, which `start` stands for."""
+        """One model that is the fraction `share` of the way from a student to the champion's `start`."""
         return None
 
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:

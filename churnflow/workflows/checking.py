@@ -13,7 +13,7 @@ from churnflow.runtime.values import Features, select, take
 
 
 def changes_in_files(
-    champion: Model, data: Dataset, holdout: np.ndarray | None, options: Options, whole: bool
+    champion: Model, data: Dataset, holdout: np.ndarray | None, options: Options, *, whole: bool
 ) -> Findings:
     """Refuses a file with a broken column. That comes before the split, which a broken column would upset.
 

@@ -135,7 +135,7 @@ def _saved(
 
 def reopened(folder: Path, data: Dataset, checked: np.ndarray, expected: Predictions) -> Model:
     """Load a saved model back, and make sure that it gives the `expected` predictions for the `checked` rows."""
-    model = open_model(load(folder, "saved model"), data, ModelHints())
+    model = open_model(replace(load(folder, "saved model"), name="The saved model"), data, ModelHints())
     found, ordered = model.score(data.take(checked)).over(expected.classes), np.sort(expected.soft)
     cut = 0.5 if model.threshold is None else model.threshold
     margin = np.abs(expected.soft[:, 1] - cut) if len(expected.classes) == 2 else ordered[:, -1] - ordered[:, -2]

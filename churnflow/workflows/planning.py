@@ -33,7 +33,7 @@ def plan(prepared: Prepared, request: Request) -> Planned:
         task.names,
         len(task.classes),
         champion=prepared.champion,
-        template=prepared.second,
+        template=prepared.template,
         added=added,
     )
     for line in notes:
@@ -68,6 +68,7 @@ def selector(prepared: Prepared, request: Request) -> Selector:
         positive=None if positive is None else int(positive.over(task.classes).labels[0]),
         policy=policy,
         gain_share=request.config.gain_share,
+        tolerance=request.config.tolerance,
         max_models=request.config.max_models,
         max_bad_churn=request.max_bad_churn,
         single_model=request.single_model or not (flavor is None or adapter_of_flavor(flavor).holds_any_model),

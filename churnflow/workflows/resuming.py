@@ -40,7 +40,7 @@ def _facts(champion: Champion, prepared: Prepared, search: Search, request: Requ
     task, data, parts, student = search.task, prepared.data, prepared.split, search.student.recipe
     own_code = [factory.find(student["factory"])] if "factory" in student else []
     # Pickles of one trained model's recipe differ from run to run, so that model's hash stands for it.
-    if isinstance(request.wish.student, str) or prepared.second:
+    if isinstance(request.wish.student, str) or prepared.template:
         student = {key: value for key, value in student.items() if key not in ("pickled", "config")}
     flags = champion.registry.alias, request.single_model, request.pyfunc_only
     return {
@@ -50,7 +50,7 @@ def _facts(champion: Champion, prepared: Prepared, search: Search, request: Requ
         "unlabelled_rows": _digest(None if task.unlabelled is None else hash_features(task.unlabelled, task.names)),
         "student": _digest(
             student,
-            prepared.second and prepared.second.loaded.content,
+            prepared.template and prepared.template.loaded.content,
             *map(_source, [type(search.student), *own_code]),
         ),
         "methods": _digest([(space.kind.name, space.values, _source(space.kind)) for space in search.spaces]),

@@ -12,7 +12,7 @@ from churnflow.errors import InputError
 from churnflow.flavors import adapter_of_flavor, export
 from churnflow.flavors.estimators import EstimatorAdapter
 from churnflow.flavors.saving import quiet_mlflow
-from churnflow.methods import Baseline, Blend, Candidate, Guard, Merge
+from churnflow.methods import Baseline, Candidate, Guard, Merge
 from churnflow.models.model import Model
 from churnflow.runtime.nodes import Cache, Mixture, Node, Pool
 from churnflow.runtime.predictions import Predictions
@@ -26,6 +26,8 @@ from churnflow.workflows.planning import selector
 from churnflow.workflows.preparation import Prepared
 from churnflow.workflows.request import Request
 
+# Two models leave little to gain over the better one, so matching it exactly would keep most of its flips.
+_TOLERANCE = 0.0003
 # Class weights that differ by less are taken for noise.
 _LEAST_WEIGHT_RATIO = 1.5
 
@@ -44,6 +46,7 @@ class _Merged(Node):
 
 def stabilize(prepared: Prepared, request: Request) -> Selection:
     rules = selector(prepared, request)
+    rules = replace(rules, tolerance=_TOLERANCE) if rules.tolerance is None else rules
     students = _as_students(prepared, rules)
     ensemble = fit_ensemble(students, rules)
     candidates = build_candidates(students, ensemble, rules)
@@ -53,8 +56,8 @@ def stabilize(prepared: Prepared, request: Request) -> Selection:
 
 
 def _candidate(prepared: Prepared) -> Model:
-    assert prepared.second is not None
-    return prepared.second
+    assert prepared.candidate is not None
+    return prepared.candidate
 
 
 def _as_students(prepared: Prepared, rules: Selector) -> Students:
@@ -77,7 +80,7 @@ def _as_students(prepared: Prepared, rules: Selector) -> Students:
         champion=task.champion,
         baseline=Candidate("the candidate as it is", Baseline(), node, {}),
         members=((node,),),
-        methods=(Guard(), *(Blend(champion_share=share) for share in Blend.space["champion_share"])),
+        methods=(Guard(),),
         predict=predict,
         threshold=task.threshold,
         class_weights=_class_weights(predict(node), rules),
@@ -151,7 +154,7 @@ def _recipe(prepared: Prepared) -> dict[str, Any]:
     """The candidate's, for the next retrain to follow. Empty if it cannot be recovered whole."""
     task = prepared.task
     try:
-        chosen = choose(Wish(), task.selection.x, task.names, len(task.classes), template=prepared.second)
+        chosen = choose(Wish(), task.selection.x, task.names, len(task.classes), template=prepared.candidate)
     except InputError:
         return {}
     return stored_recipe(chosen.student)

@@ -11,6 +11,7 @@ from churnflow.report.page import Context
 from churnflow.runtime.archive import store
 from churnflow.runtime.nodes import Node
 from churnflow.runtime.values import Features, take
+from churnflow.search.scoring import Scored
 from churnflow.search.stages import Selection
 from churnflow.workflows.preparation import Prepared
 from churnflow.workflows.request import Request
@@ -52,15 +53,7 @@ def summarise(prepared: Prepared, selection: Selection, request: Request, notes:
     )
     if best is not winner and not selection.unbound.shortfall:
         shown["best of several models"] = best
-        how = (
-            "Without --single-model"
-            if request.single_model
-            else f"With --pyfunc-only, which drops the {prepared.interface.flavor} flavor"
-        )
-        told.append(
-            f"{how}, {best.candidate.name} would have {best.figures.bad_churn:.2%} bad churn on the selection rows against "
-            f"{winner.figures.bad_churn:.2%}, at {best.figures.accuracy:.2%} accuracy against {winner.figures.accuracy:.2%}."
-        )
+        told.append(_what_several_would_gain(winner, best, request, prepared.interface.flavor))
     models = [("champion", "", selection.champion, selection.students.champion)]
     models += [(role, item.candidate.name, item.figures, item.candidate.node) for role, item in shown.items()]
     return Summary(
@@ -93,6 +86,15 @@ def summarise(prepared: Prepared, selection: Selection, request: Request, notes:
         left_out=prepared.split.left_out,
         objective=request.policy.objective,
         champion_objective=selection.champion.objective,
+    )
+
+
+def _what_several_would_gain(winner: Scored, best: Scored, request: Request, flavor: str | None) -> str:
+    how = "Without --single-model" if request.single_model else f"With --pyfunc-only, which drops the {flavor} flavor"
+    now, then = winner.figures, best.figures
+    return (
+        f"{how}, {best.candidate.name} would have {then.bad_churn:.2%} bad churn on the selection rows against "
+        f"{now.bad_churn:.2%}, at {then.accuracy:.2%} accuracy against {now.accuracy:.2%}."
     )
 
 

@@ -77,8 +77,9 @@ def train(registry: Registry, request: Request) -> TrainResult:
         if not (stored := ledger.write(registry, entry)).moved:
             raise ChurnflowError(stored.reason)
     again = {"data": "FILE", "target": data.target, **advice.stated_options(request.options)}
+    accuracy = metrics["champion_accuracy"]
     notes = [
-        f"Version {version} is {registry.name}@{registry.alias}, with {metrics['champion_accuracy']:.2%} accuracy on the gate rows.",
+        f"Version {version} is {registry.name}@{registry.alias}, with {accuracy:.2%} accuracy on the gate rows.",
         f"When there is more data: {advice.command('retrain', registry, **again)}",
     ]
     return TrainResult(champion_version=int(version), metrics=metrics, run_id=run.id, notes=notes)

@@ -77,6 +77,19 @@ def test_arrays_and_images_are_checked_too(store):
         retrain("images", (x / 255, y))
 
 
+@pytest.mark.parametrize("where", ["training", "judging"])
+def test_one_outlier_is_no_change_of_unit(where, store):
+    x, held = TABLE[:500].drop(columns="left").astype({"plan": "category"}), HELD.copy()
+    (x if where == "training" else held).loc[0, "b"] = 5000
+    for alias, rows in (("champion", 200), ("challenger", 500)):
+        trees = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1).fit(x[:rows], TABLE.left[:rows])
+        register("m", mlflow.lightgbm, trees, alias, serialization_format="cloudpickle")
+    assert not [note for note in promote("m", held, "left", dry_run=True).notes if "'b'" in note]
+    for factor, words in ((100, "larger"), (0.01, "smaller")) if where == "judging" else [(0.01, "smaller")]:
+        with pytest.raises(InputError, match=f"'b' has numbers about .* times {words}"):
+            promote("m", HELD.assign(b=HELD.b * factor), "left")
+
+
 def test_another_kind_of_value_is_refused(store):
     train("m", TABLE[:500], "left", config=QUICK)
     with pytest.raises(InputError, match="'visits' holds dates, and held numbers"):

@@ -26,6 +26,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from churnflow import InputError, promote, retrain, train
+from tests.flavors.champions import keras_network, network
 from tests.helpers import QUICK, customers, free_port, numbers, pictures, register, reviews, wait_for
 
 pytestmark = pytest.mark.usefixtures("ray_running")
@@ -44,10 +45,11 @@ print(json.dumps(numpy.asarray(mlflow.pyfunc.load_model(sys.argv[1]).predict(pic
 
 
 def assert_stands_in(result, request):
-    """It passed the drop-in rule, beats the champion, and answers alike where churnflow cannot be imported."""
+    """It is a drop-in, beats a champion that had learnt something, and answers alike without churnflow."""
 
     assert {finding.rule: finding.result for finding in result.decision.findings}["Drop-in"] == "pass", result.decision
     assert result.metrics["accuracy_change"] > 0
+    assert result.metrics["champion_accuracy"] > 1.15 / len(result.comparison.classes)
     uri = f"models:/m/{result.candidate_version}"
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_CHURNFLOW, uri], input=pickle.dumps(request))
     assert json.loads(output.splitlines()[-1]) == np.asarray(mlflow.pyfunc.load_model(uri).predict(request)).tolist()
@@ -192,15 +194,9 @@ def test_a_python_model_that_gives_only_labels_at_its_own_threshold(store):
 
 @pytest.mark.parametrize("student", ["auto", "tests.factories:with_dropout"])
 def test_a_pytorch_champion_keeps_its_flavor(student, store):
-    torch.manual_seed(0)
     x = X.to_numpy("float32")
-    register(
-        "m",
-        mlflow.pytorch,
-        torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Softmax(1)),
-        "champion",
-        input_example=x[:4],
-    )
+    old = torch.nn.Sequential(network()(x[:40], POINTS.y[:40]), torch.nn.Softmax(1))
+    register("m", mlflow.pytorch, old, "champion", input_example=x[:4])
     result = retrain(
         "m",
         (x, POINTS.y),
@@ -214,21 +210,13 @@ def test_a_pytorch_champion_keeps_its_flavor(student, store):
 
 
 def test_a_keras_champion_is_rebuilt_on_tensorflow(store):
-    import keras
-
-    assert keras.backend.backend() == "tensorflow"
-    keras.utils.set_random_seed(0)
-    x, scaling = 100 * X.to_numpy("float32"), keras.layers.Normalization()
-    scaling.adapt(x)
-    network = keras.Sequential(
-        [keras.Input((3,)), scaling, keras.layers.Dense(16, "relu"), keras.layers.Dense(1, "sigmoid")]
-    )
-    register("m", mlflow.keras, network, "champion", signature=infer_signature(x))
-    held = 100 * NEW_POINTS[["p", "q", "r"]].to_numpy("float32"), NEW_POINTS.y
+    x, held = 100 * X.to_numpy("float32"), (100 * NEW_POINTS[["p", "q", "r"]].to_numpy("float32"), NEW_POINTS.y)
+    old = keras_network(x[:60], POINTS.y[:60])
+    register("m", mlflow.keras, old, "champion", signature=infer_signature(x))
     config = DISTIL | {"student": {"epochs": 8, "learning_rate": 0.02}, "cohort_size": 2}
-    result = retrain("m", (x, POINTS.y), holdout=held, config=config)
+    result = retrain("m", (x, POINTS.y), holdout=held, config=config, method=["distillation", "warm_start"])
     assert_stands_in(result, x[:20])
-    np.testing.assert_array_equal(mlflow.keras.load_model("models:/m/2").layers[0].mean, scaling.mean)
+    np.testing.assert_array_equal(mlflow.keras.load_model("models:/m/2").layers[0].mean, old.layers[0].mean)
 
 
 def test_text(store):
@@ -247,7 +235,9 @@ def test_text(store):
 def test_images(student, store):
     x, y = pictures(400)
     np.savez("images.npz", x=x, y=y)
-    train("m", (x[:60], y[:60]), config={"student": student | {"epochs": 1}})
+    # A fifth of the champion's labels were wrong.
+    noisy = np.where(np.arange(100) % 5, y[:100], np.where(y[:100] == "down", "across", "down"))
+    train("m", (x[:100], noisy), config={"student": student | {"epochs": 12, "batch_size": 16}})
     result = retrain("m", "images.npz", config=DISTIL | {"student": {"epochs": 6, "batch_size": 32}})
     assert_stands_in(result, x[:5])
 

@@ -34,6 +34,7 @@ _NOT_RECIPE = (
     "objective", "metric", "num_iterations", "num_class", "num_threads", "verbos", "early_stopping", "first_metric",
     "categorical_", "device", "gpu", "num_gpu", "tree_learner", "num_machines", "machine", "local_listen",
 )  # fmt: skip
+_TREES_TO_READ = 100
 _EARLY_STOPPING = "early_stopping", "n_iter_no_change"
 
 
@@ -80,10 +81,16 @@ class LightGbm(BoosterAdapter):
         return match_columns(lists, self._settings.get("categorical_feature", ()), self._ranges, columns, data)
 
     def learnt(self, names: Sequence[str]) -> dict[str, Learnt]:
-        found = {}
-        for name, entry in zip(names, self._ranges, strict=True) if len(names) == len(self._ranges) else ():
+        if len(names) != len(self._ranges):
+            return {}
+        rounds = max(1, _TREES_TO_READ // self.booster.num_model_per_iteration())
+        found, splits = {}, text.typical_splits(self.booster.model_to_string(num_iteration=rounds))
+        for position, (name, entry) in enumerate(zip(names, self._ranges, strict=True)):
             if entry.startswith("["):
-                found[name] = Learnt.of_size("largest", max(abs(float(end)) for end in entry[1:-1].split(":")), True)
+                largest = max(abs(float(end)) for end in entry[1:-1].split(":"))
+                found[name] = Learnt(
+                    "numbers", varied=True, sizes={"largest": largest, "split": splits.get(position, 0)}
+                )
             elif entry == "none":
                 found[name] = Learnt("numbers", filled=0.0, varied=False)
         return found

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 _OUTPUTS = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
 _SAME_IN_BOTH = re.compile(r"^(?:num_class|feature_names|average_output)\b.*$", re.MULTILINE)
@@ -12,6 +13,17 @@ _OBJECTIVE = re.compile(r"^objective=.*\n", re.MULTILINE)
 def values(text: str, key: str) -> list[str]:
     """Those of the first line that has this key."""
     return text.partition(f"\n{key}=")[2].partition("\n")[0].split()
+
+
+def typical_splits(text: str) -> dict[int, float]:
+    """By column position, the median size of the thresholds that are not zero."""
+    columns, thresholds = (
+        np.array(" ".join(re.findall(rf"^{key}=(.*)$", text, re.MULTILINE)).split(), dtype=float)
+        for key in ("split_feature", "threshold")
+    )
+    sizes = pd.Series(np.abs(thresholds), columns.astype(int))
+    # LightGBM splits at zero as 1e-35, and splits off the gaps at 1e300.
+    return sizes[sizes.between(1e-30, 1e290)].groupby(level=0).median().to_dict()
 
 
 def has_uneven_hessians(text: str) -> bool:

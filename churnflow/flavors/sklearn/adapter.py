@@ -25,6 +25,13 @@ from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.scorers import Estimator
 
 _LAST_RANK = 1_000
+# Those that are slow enough for a second pass to matter.
+_PREDICT_LIKELIEST = (
+    "RandomForestClassifier",
+    "ExtraTreesClassifier",
+    "HistGradientBoostingClassifier",
+    "CalibratedClassifierCV",
+)
 # A model that was frozen and then calibrated is retrained the same way, with every fifth row kept for calibration.
 _CALIBRATION_STEP = 5
 
@@ -56,9 +63,13 @@ class ScikitLearn(EstimatorAdapter):
 
     def column_names(self) -> Sequence[str]:
         first = self._first
-        return first.column_names() if first.packages else list(getattr(first.model, "feature_names_in_", ()))
+        return first.column_names() if first.packages else list(map(str, getattr(first.model, "feature_names_in_", ())))
 
     def recorded_name(self, name: str) -> str:
+        """A voting or stacking model may have taken its names from any of its members."""
+        members = getattr(self._first.model, "estimators_", ())
+        for part in members[:10] if isinstance(members, list) else ():
+            name = self._other(wrappers.first_step(part)).recorded_name(name)
         return self._first.recorded_name(name)
 
     def unnamed_columns(self) -> int | None:
@@ -90,6 +101,11 @@ class ScikitLearn(EstimatorAdapter):
 
     def scores_call(self) -> str | None:
         return None if self.gives_logits() else super().scores_call()
+
+    def predicts_likeliest(self) -> bool:
+        if self._is_plain_pipeline:
+            return estimator_adapter(self.model[-1]).predicts_likeliest()
+        return package_of(type(self.model)) == "sklearn" and type(self.model).__name__ in _PREDICT_LIKELIEST
 
     def gives_logits(self) -> bool:
         parts = [self.model, *self.model.get_params().values()]

@@ -95,6 +95,9 @@ class XgBoost(BoosterAdapter):
     def native_call(self) -> str:
         return "dmatrix" if self.is_bare else "native"
 
+    def pyfunc_takes_categories(self) -> bool:
+        return not self.is_bare
+
     def scores_call(self) -> str | None:
         return "margins" if self.is_bare and self.classes() else super().scores_call()
 

@@ -1,0 +1,43 @@
+"""What import-linter cannot check of the code's layout."""
+
+import ast
+from importlib.metadata import entry_points
+
+from churnflow.runtime import archive
+from tests.helpers import ROOT
+
+
+def test_only_adapters_test_for_a_flavor_or_its_library():
+    adapters = [point.load() for point in entry_points(group="churnflow.flavors")]
+    names = {name for adapter in adapters for name in (*adapter.flavors, *adapter.packages)}
+    found = []
+    for file in (file for file in (ROOT / "churnflow").rglob("*.py") if "flavors" not in file.parts):
+        tests = (
+            node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Compare | ast.MatchValue)
+        )
+        constants = (part for node in tests for part in ast.walk(node) if isinstance(part, ast.Constant))
+        found += [f"{file.name}:{part.lineno}" for part in constants if part.value in names]
+    assert found == []
+
+
+def test_stored_tags_and_field_names_never_change():
+    """A field may be added, with a default. To rename an attribute, give it its stored name in the archive."""
+    assert {tag: " ".join(archive.stored_fields(tag)) for tag in archive.TYPES} == {
+        "NumberColumn": "name center scale squash flag_missing dates",
+        "CategoryColumn": "name categories ignores_case",
+        "TableEncoder": "inputs columns",
+        "TextEncoder": "column vocabulary length",
+        "ArrayEncoder": "shape dtype",
+        "Inputs": "columns types tensor shape categories container",
+        "Form": "fields container names types label_threshold source",
+        "Single": "classes encoder scorer threshold",
+        "Pool": "models shares power floor",
+        "Mixture": "classes pools threshold",
+        "Guarded": "classes champion expert bonus stakes threshold",
+        "Reader": "inputs form classes scores threshold rethreshold call labels_from_scores",
+        "Outside": "classes reader zipped requirements",
+        "Dense": "weights",
+        "TorchProgram": "program weights architecture",
+        "Estimator": "pickled libraries order gives_logits skops_types",
+        "KerasModel": "saved gives_logits",
+    }
