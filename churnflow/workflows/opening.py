@@ -61,7 +61,8 @@ def open_models(
 
     files = candidate or (load_with_files(request.wish.student, "student") if request.wish.is_trained_model else None)
     # Production will put its threshold on whichever model it serves.
-    second = files and open_model(files, data, options.hints("candidate").or_else(champion.declared_threshold))
+    hints = options.hints("candidate").or_else(champion.declared_threshold)
+    second = open_model(files, data, hints) if files else None
     added = _added_columns(champion, second, data, request)
     names = () if data.array is not None else (*champion.inputs.columns, *added)
     unused = [name for name in data.feature_names if name not in map(data.label_of, names)]

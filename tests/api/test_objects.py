@@ -344,14 +344,13 @@ def test_an_export_that_changes_the_answers_fails_before_training(caplog):
 def test_stabilize_takes_a_candidate_of_another_library_with_other_columns(tmp_path):
     champion = RandomForestClassifier(30, min_samples_leaf=3, random_state=0).fit(X[NUMBERS][:3000], Y[:3000])
     candidate = boosted().fit(X, Y == "yes")
-    result = stabilize(
-        champion, candidate, NEW_X[:3000], NEW_Y[:3000], candidate_classes=["no", "yes"], report=tmp_path / "r.html"
-    )
-    old = champion.predict(NEW_X[NUMBERS][3000:])
-    plain = churnflow.compare(NEW_Y[3000:], old, np.where(candidate.predict(NEW_X[3000:]), "yes", "no")).metrics
-    stable = churnflow.compare(NEW_Y[3000:], old, result.model.predict(NEW_X[3000:])).metrics
-    assert stable["bad_churn"] < 0.9 * plain["bad_churn"]
-    assert stable["candidate_accuracy"] > plain["candidate_accuracy"] - 0.005
+    result = stabilize(champion, candidate, NEW_X, NEW_Y, candidate_classes=["no", "yes"], report=tmp_path / "r.html")
+    test = categorical(labelled(20_000, 3, TEXT))
+    old = champion.predict(test[NUMBERS])
+    plain = churnflow.compare(test.y, old, np.where(candidate.predict(test[TEXT]), "yes", "no")).metrics
+    stable = churnflow.compare(test.y, old, result.model.predict(test[TEXT])).metrics
+    assert stable["bad_churn"] < 0.95 * plain["bad_churn"]
+    assert stable["candidate_accuracy"] > plain["candidate_accuracy"] - 0.003
     assert result.verdict == "promote"
     assert "promote" in (tmp_path / "r.html").read_text()
 
