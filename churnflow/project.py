@@ -21,7 +21,7 @@ _LISTS = "method", "slice", "accept"
 
 
 def _parameters(command: str) -> list[str]:
-    return COMMANDS[command][1].split() + ["strict"] * (command == "promote")
+    return COMMANDS[command][1].split() + (["strict"] if command == "promote" else [])
 
 
 def mlproject() -> str:
@@ -32,7 +32,7 @@ def mlproject() -> str:
         "entry_points:",
     ]
     for command in COMMANDS:
-        lines += [f"  {command}:{' &retrain' * (command == 'retrain')}", "    parameters:"]
+        lines += [f"  {command}:{' &retrain' if command == 'retrain' else ''}", "    parameters:"]
         # MLflow resolves a path against the caller's folder, which is how the command learns of that folder.
         lines.append("      folder: {type: path, default: .}")
         for name in _parameters(command):
@@ -83,7 +83,7 @@ def main(command: str, *pairs: str) -> int:
             arguments.append(option)
     strict = _TRUTH[values.get("strict", "false").lower()]
     try:
-        app(arguments + ["--strict"] * (strict and command != "promote"), prog_name="churnflow")
+        app([*arguments, "--strict"] if strict and command != "promote" else arguments, prog_name="churnflow")
     except SystemExit as ending:
         # MLflow reports any other code than 0 as a failed run.
         return 0 if ending.code in VERDICT_CODES.values() and not strict else int(ending.code or 0)

@@ -51,7 +51,7 @@ def read_mapping(source: Document, what: str) -> dict[Any, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         problem = " ".join(str(error).split())
         raise InputError(f"The {what} in {source} is not valid UTF-8 YAML: {problem}") from error
-    # An empty policy is more likely a failed copy than a wish for the defaults.
+    # An empty policy is more likely a failed copy than a student_request for the defaults.
     if not isinstance(content, dict) and (content is not None or what != "config"):
         raise InputError(f"The {what} in {source} must be a mapping of names to values.")
     return content or {}

@@ -70,7 +70,9 @@ def run(command: str, options: dict[str, Any]) -> int:
         print(f"Error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        print("Interrupted." + " Add --resume to go on from here." * (command == "retrain"), file=sys.stderr)
+        print(
+            "Interrupted. Add --resume to go on from here." if command == "retrain" else "Interrupted.", file=sys.stderr
+        )
         return 130
     from churnflow.cli.display import display
 

@@ -69,7 +69,7 @@ def _categories(column: pd.Series, before: Profile, most_unknown: float | None) 
     counts = count_keys(column).drop("").rename(digest)
     known = sum(before.categories.values())
     unknown = 1 - counts[counts.index.isin(before.categories)].sum() / counts.sum() / known
-    gone = sum(share for key, share in before.categories.items() if key not in counts.index) / known
+    gone = sum(fraction for key, fraction in before.categories.items() if key not in counts.index) / known
     # New categories beside the old ones are the world changing. In place of them, they are a new spelling.
     respelt = most_unknown is not None and unknown > most_unknown and gone >= 0.5 and len(counts) > 1
     if unknown > 0.1:

@@ -61,7 +61,7 @@ class Lineage:
 
     @classmethod
     def read(cls, folder: Path | None) -> "Lineage":
-        """What is stored in a model's folder. Nothing is known of a model from elsewhere."""
+        """What is stored in a model's folder. Nothing is known of an external model."""
         if folder is None or not (folder / FILE).exists():
             return cls()
         with np.load(folder / FILE, allow_pickle=False) as arrays:

@@ -15,7 +15,7 @@ from churnflow.data.fingerprints import COPIES_KEPT_TOGETHER, mix
 _SIGNIFICANT = 3.5
 _RAREST_COUNTS = range(4)
 # Drift alone moves the counts by less.
-_LEAST_SHARE_BY_COUNTS = 0.1
+_LEAST_FRACTION_BY_COUNTS = 0.1
 
 
 def number_copies(hashes: np.ndarray) -> np.ndarray:
@@ -42,31 +42,31 @@ class Overlap:
 
     @cached_property
     def chance(self) -> float:
-        """The share of truly new rows that would equal an old one."""
+        """The fraction of truly new rows that would equal an old one."""
         held_out = self._equals[0]
         return float(np.mean(held_out > 0)) if 2 * len(held_out) > len(self.old) else 1.0
 
     @cached_property
-    def old_share(self) -> float:
-        """Roughly the share of the new rows that are old ones, or 0 where chance explains what they have in common."""
-        return max(self._share_by_counts, self.share_by_returns)
+    def old_fraction(self) -> float:
+        """Roughly the fraction of the new rows that are old ones, or 0 where chance explains what they have in common."""
+        return max(self._fraction_by_counts, self.fraction_by_returns)
 
     @property
-    def _share_by_counts(self) -> float:
+    def _fraction_by_counts(self) -> float:
         """An old row that comes again also equals itself, so its count is one higher than it was when held out."""
         held_out, new = self._equals
-        shares = [0.0]
+        fractions = [0.0]
         for count in _RAREST_COUNTS if len(held_out) and len(new) else ():
             expected, found = np.mean(held_out > count), np.mean(new > count)
             spread = max(expected * (1 - expected), 1 / len(held_out)) * (1 / len(new) + (count + 2) / len(held_out))
             if found - expected > _SIGNIFICANT * spread**0.5:
-                shares.append(float((found - expected) / max(np.mean(held_out == count), found - expected)))
+                fractions.append(float((found - expected) / max(np.mean(held_out == count), found - expected)))
         # Many new rows can gather at a few old ones, but each old row comes back only once.
-        share = max(shares) and min(max(shares), self.paired_shares[1])
-        return share if share >= _LEAST_SHARE_BY_COUNTS else 0.0
+        fraction = max(fractions) and min(max(fractions), self.paired_fractions[1])
+        return fraction if fraction >= _LEAST_FRACTION_BY_COUNTS else 0.0
 
     @cached_property
-    def share_by_returns(self) -> float:
+    def fraction_by_returns(self) -> float:
         """From how many of the old rows that occur just once have come again.
 
         Good and Turing's estimate says how often such a row is to be expected among new ones.
@@ -95,18 +95,18 @@ class Overlap:
         return pd.Index(old).get_indexer(new)
 
     @property
-    def paired_shares(self) -> tuple[float, float]:
-        """The shares of the old and of the new rows that have a partner."""
+    def paired_fractions(self) -> tuple[float, float]:
+        """The fractions of the old and of the new rows that have a partner."""
         paired = (self.partners >= 0).sum()
         return paired / max(len(self.old), 1), paired / max(len(self.new), 1)
 
     @property
-    def match_share(self) -> float:
-        """The share of the new rows that equal some old one."""
+    def match_fraction(self) -> float:
+        """The fraction of the new rows that equal some old one."""
         return float(np.mean(self._equals[1] > 0))
 
-    def labels_disagree(self, real_share: float = 1) -> bool:
-        """Rows with the same hash agree in their labels too seldom for this share of them to be the same rows.
+    def labels_disagree(self, real_fraction: float = 1) -> bool:
+        """Rows with the same hash agree in their labels too seldom for this fraction of them to be the same rows.
 
         That is so of ids that start again at 0, and of the same customers a month later.
         """
@@ -118,5 +118,5 @@ class Overlap:
         old, new = (pd.Series(labels).value_counts(normalize=True) for labels in sides)
         by_chance = (old * new).sum()
         noise = (by_chance * (1 - by_chance) / shared.sum()) ** 0.5
-        # Cohen's kappa is clearly under half of what that share would give.
-        return bool(by_chance > 0 and agree + 2 * noise < by_chance + real_share * (1 - by_chance) / 2)
+        # Cohen's kappa is clearly under half of what that fraction would give.
+        return bool(by_chance > 0 and agree + 2 * noise < by_chance + real_fraction * (1 - by_chance) / 2)

@@ -23,14 +23,14 @@ _LEAST_NUMBERS = 20
 
 @dataclass(frozen=True)
 class Profile:
-    """None, or nothing, stands for what is not known, as much is of a model from elsewhere.
+    """None, or nothing, stands for what is not known, as much is of an external model.
 
     Attributes:
-        filled: The share of rows that have a value.
-        varied: The share of those that differ from the commonest value.
+        filled: The fraction of rows that have a value.
+        varied: The fraction of those that differ from the commonest value.
         distinct: The number of different values.
         sizes: Measures of how large the numbers are, by name. All of them change with the unit.
-        categories: Each common category's share of the filled rows, by its `digest`.
+        categories: Each common category's fraction of the filled rows, by its `digest`.
     """
 
     kind: Literal["numbers", "dates", "text"] | None = None

@@ -21,8 +21,8 @@ _LOW_CHANCE = 0.05
 _TOLERABLE_CHANCE = 0.15
 _NEGLIGIBLE_CHANCE, _USELESS_CHANCE = 0.005, 0.95
 _ALL, _NEARLY_ALL = 0.995, 0.98
-# Old rows that cannot be picked out are a doubt from these shares of the rows.
-_BLURRED_SHARE, _MISSED_SHARE = 0.1, 0.01
+# Old rows that cannot be picked out are a doubt from these fractions of the rows.
+_BLURRED_FRACTION, _MISSED_FRACTION = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ class _Search:
 
     def by_count(self) -> None:
         """A file that holds the whole old table, and more, has each old row as often as before, or more often."""
-        if not self._is_done and (overlap := self._overlap(*self.exact)).paired_shares[0] >= _ALL:
+        if not self._is_done and (overlap := self._overlap(*self.exact)).paired_fractions[0] >= _ALL:
             self._accept(overlap, self.exact[0], every_copy=False)
 
     def by_views(self) -> None:
@@ -214,12 +214,13 @@ class _Search:
                 gains.append(self._accept(self._overlap(old, new), old, every_copy=False))
 
         lost = ~self.found & (known.parts < GATE)
-        # The views would have found as large a share of the rows that they do not cover.
-        found_share = (self.found & ~before)[:covered].sum() / max((~before[:covered]).sum(), 1)
+        # The views would have found as large a fraction of the rows that they do not cover.
+        found_fraction = (self.found & ~before)[:covered].sum() / max((~before[:covered]).sum(), 1)
         missed = (
-            min(lost[:covered].sum(), _further_gains(gains, lost[:covered].mean())) + found_share * lost[covered:].sum()
+            min(lost[:covered].sum(), _further_gains(gains, lost[:covered].mean()))
+            + found_fraction * lost[covered:].sum()
         )
-        if missed > _MISSED_SHARE * (self.parts >= GATE).sum():
+        if missed > _MISSED_FRACTION * (self.parts >= GATE).sum():
             self.doubt = "their values have changed since"
 
     def _best_views_first(self, views: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[int]:
@@ -230,23 +231,23 @@ class _Search:
             shown = {number: overlap for number, overlap in overlaps.items() if _shows_old_rows(overlap, number == 0)}
             clear = [number for number, overlap in shown.items() if _tells_them_apart(overlap)]
             if not clear:
-                if any(overlap.old_share >= _BLURRED_SHARE for overlap in shown.values()):
+                if any(overlap.old_fraction >= _BLURRED_FRACTION for overlap in shown.values()):
                     self.doubt = "too many new rows equal an old one by chance"
                 break
-            best = min(clear, key=lambda number: (round(shown[number].chance, 2), -shown[number].old_share))
+            best = min(clear, key=lambda number: (round(shown[number].chance, 2), -shown[number].old_fraction))
             gains.append(
                 self._accept(shown[best], pending.pop(best)[0], every_copy=shown[best].chance <= _NEGLIGIBLE_CHANCE)
             )
         return gains
 
 
-def _further_gains(gains: Sequence[int], lost_share: float) -> float:
+def _further_gains(gains: Sequence[int], lost_fraction: float) -> float:
     """The rows that more views would find, if each found fewer than the last at the rate of the last two."""
     found = sorted(filter(None, gains))
     if len(found) < 2:
         return 0
     # A file that holds nearly all of the old rows most likely holds them all.
-    if lost_share < 0.05:
+    if lost_fraction < 0.05:
         return np.inf
     rate = min(found[0] / found[1], 0.9)
     return found[0] * rate / (1 - rate)
@@ -254,10 +255,12 @@ def _further_gains(gains: Sequence[int], lost_share: float) -> float:
 
 def _shows_old_rows(overlap: Overlap, is_exact: bool) -> bool:
     # In a coarse view, drift alone can bring many rows to the commoner values.
-    if not (is_exact or overlap.chance <= _TOLERABLE_CHANCE or overlap.share_by_returns):
+    if not (is_exact or overlap.chance <= _TOLERABLE_CHANCE or overlap.fraction_by_returns):
         return False
-    return overlap.old_share > 0 and not overlap.labels_disagree(min(overlap.old_share / overlap.match_share, 1))
+    return overlap.old_fraction > 0 and not overlap.labels_disagree(
+        min(overlap.old_fraction / overlap.match_fraction, 1)
+    )
 
 
 def _tells_them_apart(overlap: Overlap) -> bool:
-    return overlap.chance <= _TOLERABLE_CHANCE or max(overlap.paired_shares) >= _NEARLY_ALL
+    return overlap.chance <= _TOLERABLE_CHANCE or max(overlap.paired_fractions) >= _NEARLY_ALL

@@ -132,5 +132,5 @@ def choose_views(data: Dataset, names: Sequence[str]) -> list[View]:
 
 def _bits(hashes: np.ndarray) -> float:
     """Minus the log of the chance that two rows have the same value."""
-    shares = np.unique(hashes, return_counts=True)[1] / len(hashes)
-    return float(-np.log2(shares @ shares))
+    fractions = np.unique(hashes, return_counts=True)[1] / len(hashes)
+    return float(-np.log2(fractions @ fractions))

@@ -12,7 +12,7 @@ from churnflow.data.dataset import Dataset
 from churnflow.data.lineage import Lineage
 from churnflow.errors import InputError
 from churnflow.evaluator.options import Options
-from churnflow.models.fitness import Findings
+from churnflow.models.fitness import ColumnChanges
 from churnflow.models.loading import load
 from churnflow.models.model import Model, open_model
 from churnflow.runtime.values import is_nested
@@ -53,20 +53,20 @@ def predict(
     models = {role: open_model(found, data, options.hints(role).or_else(stored)) for role, found in files.items()}
 
     rows = unseen_rows(data, models.values(), options) if for_judging and data.target else data
-    findings = Findings(options.accepted(data))
+    changes = ColumnChanges(options.accepted(data))
     for model in models.values():
-        findings.check_spelling(model, model.cast(rows))
+        changes.check_spelling(model, model.cast(rows))
     # Figures on changed rows are still the models' own, so here only a misreading is refused.
-    findings.refuse_broken()
+    changes.refuse_broken()
     for role, model in models.items():
-        findings.check(model.cast(rows), model.profiles, where=f"Unlike in what the {role} learnt")
+        changes.check(model.cast(rows), model.profiles, where=f"Unlike in what the {role} learnt")
 
     stored_columns = {role: str(columns[role]) for role in roles if columns.get(role)}
     answers: dict[str, Any] = {role: model.score(rows) for role, model in models.items()}
     answers |= {role: _stored(rows, name) for role, name in stored_columns.items()}
     shown = [*(name for model in models.values() for name in model.known_inputs), *stored_columns.values()]
     left_out = len(data) - len(rows)
-    return Predicted(rows, answers, shown, left_out, [*left_out_notes(left_out), *findings.notes()])
+    return Predicted(rows, answers, shown, left_out, [*left_out_notes(left_out), *changes.notes()])
 
 
 def _stored(data: Dataset, name: str) -> Any:

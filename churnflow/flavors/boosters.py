@@ -39,8 +39,8 @@ class BoosterAdapter(EstimatorAdapter):
 
     def can_grow(self, start: Any) -> bool:
         champion = adapter_for(start)
-        room = (_MOST_GROWTH - 1) * (self.model.n_estimators or _DEFAULT_ROUNDS)
-        return isinstance(champion, type(self)) and champion.rounds() <= room
+        most_rounds = (_MOST_GROWTH - 1) * (self.model.n_estimators or _DEFAULT_ROUNDS)
+        return isinstance(champion, type(self)) and champion.rounds() <= most_rounds
 
     def fit(self, job: FitJob) -> Any:
         if job.start is not None:

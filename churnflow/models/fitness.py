@@ -11,12 +11,12 @@ from churnflow.models.model import Model
 from churnflow.runtime.values import as_keys, find_column, folded, key_of
 
 # Real tables have a few stray cells, which production sends too.
-_STRAY_SHARE = 0.005
+_STRAY_FRACTION = 0.005
 _MOST_NOTES = 5
 
 
 @dataclass
-class Findings:
+class ColumnChanges:
     """The worst change in each column. `accepted` are those that the user takes as they are."""
 
     accepted: Collection[str]
@@ -44,12 +44,12 @@ class Findings:
             strays = [
                 at for at, key in enumerate(keys) if key and spelling(key) not in known and key.casefold() in alike
             ]
-            if share := float(sum((codes == at).mean() for at in strays[:100])):
+            if fraction := float(sum((codes == at).mean() for at in strays[:100])):
                 words = (
                     f"{model.loaded.name} knows the categories of {name!r} only in another letter case than "
-                    f"{share:.1%} of the rows have, and takes those for unknown ones."
+                    f"{fraction:.1%} of the rows have, and takes those for unknown ones."
                 )
-                self._add(data.label_of(name), Change(words, share > _STRAY_SHARE))
+                self._add(data.label_of(name), Change(words, fraction > _STRAY_FRACTION))
 
     def _add(self, name: str, change: Change) -> None:
         if name not in self.changes or change.broken > self.changes[name].broken:

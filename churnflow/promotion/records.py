@@ -29,14 +29,16 @@ def _user() -> str:
 
 @dataclass(frozen=True)
 class Record:
-    """Attributes:
-    action: "decision" moved nothing, and "outside" is a move that churnflow only noticed.
-    champion: The version that held the alias before.
-    candidate: The version that was judged, or that the alias moved to.
-    state: A move is "pending" from just before the alias is set until just after.
-    sketch: The smallest hashes of the gate rows, by which a second try on them is known.
-    champion_hash, candidate_hash: Of the files that were judged.
-    threshold: The one that production applies to the candidate's scores, if it was declared.
+    """One event in the history of an alias.
+
+    Attributes:
+        action: "decision" moved nothing, and "outside" is a move that churnflow only noticed.
+        champion: The version that held the alias before.
+        candidate: The version that was judged, or that the alias moved to.
+        state: A move is "pending" from just before the alias is set until just after.
+        sketch: The smallest hashes of the gate rows, by which a second try on them is known.
+        champion_hash, candidate_hash: Of the files that were judged.
+        threshold: The one that production applies to the candidate's scores, if it was declared.
     """
 
     action: Action

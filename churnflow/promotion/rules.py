@@ -18,14 +18,16 @@ _SEVERITY = "fail", "unsettled", "pass", "not applicable"
 
 
 class Rule(Settings):
-    """Attributes:
-    at_least, at_most, above, below: The limit; give exactly one.
-    reads: "bound" passes once the interval shows that the limit holds, and fails once it shows the
-        opposite. "estimate" reads the value alone. "doubt" passes unless the interval shows a breach.
-    unsettled_beyond: With "doubt", an estimate past this value is unsettled and does not pass.
-    per: "class", or the name of a slice column. The rule must then hold for each one.
-    only: One class or slice value, in place of all.
-    blocking: False makes it advisory.
+    """A bound on one metric.
+
+    Attributes:
+        at_least, at_most, above, below: The limit; give exactly one.
+        reads: "bound" passes once the interval shows that the limit holds, and fails once it shows the
+            opposite. "estimate" reads the value alone. "doubt" passes unless the interval shows a breach.
+        unsettled_beyond: With "doubt", an estimate past this value is unsettled and does not pass.
+        per: "class", or the name of a slice column. The rule must then hold for each one.
+        only: One class or slice value, in place of all.
+        blocking: False makes it advisory.
     """
 
     metric: str

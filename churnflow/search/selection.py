@@ -41,7 +41,7 @@ class Selector:
     Attributes:
         labels, champion, weighting, times: Of the selection rows.
         gain_share, tolerance, max_models: As in the settings.
-        single_model: The winner must be one model, by the user's wish or because of the champion's flavor.
+        single_model: The winner must be one model, by the user's student_request or because of the champion's flavor.
     """
 
     classes: tuple[Any, ...]

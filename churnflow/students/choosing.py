@@ -28,15 +28,16 @@ StudentLike: TypeAlias = str | Student | Callable[..., Any] | object
 
 
 @dataclass(frozen=True)
-class Wish:
+class StudentRequest:
     """The student that the user asked for.
 
     Attributes:
+        source: A name, a URI or an object.
         settings: Those of the settings file that apply to it.
         has_weights: The settings say how rows or classes are weighted.
     """
 
-    student: Any = "auto"
+    source: Any = "auto"
     settings: Mapping[str, Any] | None = None
     has_weights: bool = False
 
@@ -54,9 +55,9 @@ class Wish:
     @property
     def is_trained_model(self) -> bool:
         """A URI, a folder or a fitted estimator, whose recipe is wanted."""
-        if isinstance(self.student, str | Path):
-            return ":/" in str(self.student) or Path(self.student, "MLmodel").exists()
-        adapter = adapter_for(self.student)
+        if isinstance(self.source, str | Path):
+            return ":/" in str(self.source) or Path(self.source, "MLmodel").exists()
+        adapter = adapter_for(self.source)
         return isinstance(adapter, EstimatorAdapter) and adapter.is_trained()
 
 
@@ -66,7 +67,7 @@ class Chosen(NamedTuple):
 
 
 def choose(
-    wish: Wish,
+    wanted: StudentRequest,
     features: Features,
     names: Sequence[str],
     classes: int,
@@ -75,11 +76,11 @@ def choose(
     template: Model | None = None,
     added: Sequence[str] = (),
 ) -> Chosen:
-    """`template` is the opened model if the wish `is_trained_model`, and `added` are the settings' further columns."""
-    asked, settings = wish.student, dict(wish.settings or {})
+    """`template` is the opened model if `wanted` `is_trained_model`, and `added` are the settings' further columns."""
+    asked, settings = wanted.source, dict(wanted.settings or {})
     named = partial(from_recipe, features=features, names=names, classes=classes)
     if template is not None:
-        recipe = _recipe_of(template, wish, required=True)
+        recipe = _recipe_of(template, wanted, required=True)
         student = named(recipe.student | settings)
         if isinstance(student, EstimatorRecipe) and student.inputs is not None:
             others = (name for name in names if name not in (*template.inputs.columns, *added))
@@ -94,16 +95,16 @@ def choose(
     if champion is None and asked == "champion":
         raise InputError("There is no champion here whose recipe could be taken. Name a --student.")
     by_data = Recipe({"name": _by_data(features, names)})
-    recipe = by_data if champion is None else _recipe_of(champion, wish, required=asked == "champion")
+    recipe = by_data if champion is None else _recipe_of(champion, wanted, required=asked == "champion")
     return Chosen(named((recipe.student or by_data.student) | settings), recipe.notes)
 
 
-def _recipe_of(model: Model, wish: Wish, *, required: bool) -> Recipe:
+def _recipe_of(model: Model, wanted: StudentRequest, *, required: bool) -> Recipe:
     """Its `student` is empty where there is none."""
     loaded = model.loaded
     if loaded.card and loaded.card.student:
         return Recipe(dict(loaded.card.student))
-    params = (wish.settings or {}).get("params") or {}
+    params = (wanted.settings or {}).get("params") or {}
     with blaming(loaded, "does not give up its recipe"):
         recipe = None if model.own else loaded.adapter.recipe(model.inputs, model.classes, params)
     if recipe is None and required:
@@ -112,7 +113,7 @@ def _recipe_of(model: Model, wish: Wish, *, required: bool) -> Recipe:
         return Recipe(
             {}, ["The champion's own recipe cannot be rebuilt, so the student follows from the kind of data."]
         )
-    if recipe.weighted and not wish.has_weights:
+    if recipe.weighted and not wanted.has_weights:
         raise InputError(
             f"{loaded.name} was fitted with sample_weight, initial scores or a loss of its own, which its files do "
             "not keep. In the settings, name the column of weights as `training_weights`, give `class_weights`, "

@@ -68,7 +68,7 @@ def judge_challenger(
         options=prepared.options,
         policy=request.policy,
         pyfunc_only=request.pyfunc_only,
-        copies=request.copies,
+        report_files=request.report_files,
         again=again | advice.stated_options(request.options.without_none()),
     )
     judged = gate.meet(run, challenger.model, version, challenger.on_gate, context, move=promote)

@@ -7,47 +7,47 @@ import numpy as np
 from churnflow.data.dataset import Dataset, Source, load
 from churnflow.data.profiles import profiles_of
 from churnflow.evaluator.options import Options
-from churnflow.models.fitness import Findings
+from churnflow.models.fitness import ColumnChanges
 from churnflow.models.model import Model
 from churnflow.runtime.values import Features, select, take
 
 
 def changes_in_files(
     champion: Model, data: Dataset, holdout: np.ndarray | None, options: Options, *, whole: bool
-) -> Findings:
+) -> ColumnChanges:
     """Refuses a file with a broken column. That comes before the split, which a broken column would upset.
 
     `holdout` masks the rows of a second file. With `whole`, the first is meant to be a whole training table.
     """
-    findings = Findings(options.accepted(data))
+    changes = ColumnChanges(options.accepted(data))
     files = [data] if holdout is None else [data.take(np.flatnonzero(mask)) for mask in (~holdout, holdout)]
     for file, name in zip(files, (data.name, "the holdout"), strict=False):
-        findings.check_spelling(champion, file)
+        changes.check_spelling(champion, file)
         where = f"In {name}, unlike in what the champion learnt"
-        findings.check(file, champion.profiles, where=where, whole=whole and file is files[0])
+        changes.check(file, champion.profiles, where=where, whole=whole and file is files[0])
     if holdout is not None and not champion.loaded.card:
         # An external champion shows little of what it learnt, so each file also stands in for that.
         history, held = (profiles_of(file.features, _used(champion, data)) for file in files)
-        findings.check(files[1], history, where=f"In the holdout, unlike in {data.name}")
-        findings.check(files[0], held, where=f"In {data.name}, unlike in the holdout", newer=True)
-    findings.refuse_broken()
-    return findings
+        changes.check(files[1], history, where=f"In the holdout, unlike in {data.name}")
+        changes.check(files[0], held, where=f"In {data.name}, unlike in the holdout", newer=True)
+    changes.refuse_broken()
+    return changes
 
 
-def changes_in_new_rows(findings: Findings, champion: Model, data: Dataset, new: np.ndarray) -> None:
+def changes_in_new_rows(changes: ColumnChanges, champion: Model, data: Dataset, new: np.ndarray) -> None:
     """Sound old rows can outnumber and hide broken new ones."""
     if 0 < len(new) < len(data):
         older = profiles_of(take(data.features, np.delete(np.arange(len(data)), new)), _used(champion, data))
-        findings.check(data.take(new), older, where="In the new rows, unlike in the older ones", newer=True)
-        findings.refuse_broken()
+        changes.check(data.take(new), older, where="In the new rows, unlike in the older ones", newer=True)
+        changes.refuse_broken()
 
 
-def changes_for_model(findings: Findings, model: Model, role: str, data: Dataset) -> None:
+def changes_for_model(changes: ColumnChanges, model: Model, role: str, data: Dataset) -> None:
     """For rows that are to judge the model."""
     cast, used = model.cast(data), model.known_inputs
-    findings.check_spelling(model, cast)
+    changes.check_spelling(model, cast)
     learnt = {name: profile for name, profile in model.profiles.items() if name in used or not data.feature_names}
-    findings.check(cast, learnt, where=f"Unlike in what the {role} learnt")
+    changes.check(cast, learnt, where=f"Unlike in what the {role} learnt")
 
 
 def _used(champion: Model, data: Dataset) -> list[str]:
@@ -60,9 +60,9 @@ def unlabelled_rows(source: Source, champion: Model, data: Dataset, names: Seque
         return data.take(np.arange(0)).extend(extra).features
     for name in names:
         extra.label_of(name)
-    extra, findings = champion.cast(extra), Findings(options.accepted(extra))
-    findings.check_spelling(champion, extra)
-    findings.check(extra, champion.profiles, where=f"In {extra.name}, unlike in what the champion learnt")
-    findings.refuse_broken()
+    extra, changes = champion.cast(extra), ColumnChanges(options.accepted(extra))
+    changes.check_spelling(champion, extra)
+    changes.check(extra, champion.profiles, where=f"In {extra.name}, unlike in what the champion learnt")
+    changes.refuse_broken()
     columns = zip(names, select(extra.table, names), strict=True)
     return extra.table.iloc[:, :0].assign(**{data.label_of(name): column for name, column in columns})

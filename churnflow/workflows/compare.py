@@ -9,7 +9,7 @@ from churnflow.evaluator.options import Options
 from churnflow.evaluator.predicting import predict
 from churnflow.report.page import Context
 from churnflow.tracking import connect, start_run, store_errors
-from churnflow.workflows.copies import Copies
+from churnflow.workflows.report_files import ReportFiles
 from churnflow.workflows.results import CompareResult
 
 
@@ -28,7 +28,7 @@ def compare(
     summary: str | Path | None = None,
     **options: Any,
 ) -> CompareResult:
-    stated, copies = Options(**options), Copies.checked(report, summary, data, options.get("shares"))
+    stated, report_files = Options(**options), ReportFiles.checked(report, summary, data, options.get("shares"))
     rows, client = stated.read(data, target), connect()
     models = {"champion": champion, "candidate": candidate, "baseline": baseline}
     columns = {"champion": champion_column, "candidate": candidate_column, "baseline": baseline_column}
@@ -38,7 +38,7 @@ def compare(
     context = Context(f"{names['candidate']} against {names['champion']}", notes=predicted.notes)
     with start_run(client, "compare") as run:
         run.log(comparison.metrics, tags={f"churnflow.{role}": name for role, name in names.items()})
-        copies.write(log_files(run, comparison, predicted.rows, predicted.columns, stated, context))
+        report_files.write(log_files(run, comparison, predicted.rows, predicted.columns, stated, context))
     return CompareResult(
         metrics=comparison.metrics,
         run_id=run.id,

@@ -19,7 +19,7 @@ from churnflow.report.page import Context
 from churnflow.runtime.predictions import Predictions
 from churnflow.tracking import Run, json_ready
 from churnflow.workflows import advice
-from churnflow.workflows.copies import Copies
+from churnflow.workflows.report_files import ReportFiles
 from churnflow.workflows.results import PromoteResult
 
 BASELINE_TAG = "churnflow.baseline"
@@ -45,7 +45,7 @@ class Gate:
     options: Options
     policy: Policy
     pyfunc_only: bool
-    copies: Copies
+    report_files: ReportFiles
     again: dict[str, Any]
 
     def meet(
@@ -84,7 +84,7 @@ class Gate:
 
         def publish(decision: Decision) -> None:
             columns, page = [*self.champion.known_inputs, *candidate.known_inputs], replace(context, decision=decision)
-            self.copies.write(log_files(run, comparison, self.rows, columns, self.options, page))
+            self.report_files.write(log_files(run, comparison, self.rows, columns, self.options, page))
             log_verdict(decision, moved=False)
 
         def log_verdict(decision: Decision, moved: bool) -> None:
@@ -115,7 +115,7 @@ class Gate:
             champion_version=int(self.champion_version),
             candidate_version=int(version),
             promoted=stored.moved,
-            report=str(self.copies.report or entry.report),
+            report=str(self.report_files.report or entry.report),
             notes=[*context.notes, step],
             comparison=comparison,
             decision=decision,

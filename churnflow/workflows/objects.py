@@ -65,8 +65,8 @@ def _judged(
     is_checked = request.callers_known or not prepared.added
     gaps = differences(prepared.champion, model, gate, pyfunc_only=not request.keep_flavor) if is_checked else None
     decision = policy.decide(comparison, differences=gaps)
-    if request.copies.report or request.copies.summary:
-        request.copies.write(render_texts(comparison, replace(summary.for_report(), decision=decision)))
+    if request.report_files.report or request.report_files.summary:
+        request.report_files.write(render_texts(comparison, replace(summary.for_report(), decision=decision)))
     node = getattr(selection.winner.node, "stored_as", selection.winner.node)
     return FitResult(
         model=TrainedModel(node, zipped(challenger.folder), prepared.interface.output_format.label_threshold),
@@ -74,7 +74,7 @@ def _judged(
         comparison=comparison,
         decision=decision,
         verdict=decision.verdict,
-        report=str(request.copies.report) if request.copies.report else None,
+        report=str(request.report_files.report) if request.report_files.report else None,
         notes=summary.notes,
         **summary.result_fields,
     )

@@ -59,7 +59,9 @@ def open_models(
         # For a candidate too, those are all the rows that it has seen.
         candidate = candidate and replace(candidate, declared_rows=Lineage())
 
-    files = candidate or (load_with_files(request.wish.student, "student") if request.wish.is_trained_model else None)
+    files = candidate or (
+        load_with_files(request.student.source, "student") if request.student.is_trained_model else None
+    )
     # Production will put its threshold on whichever model it serves.
     hints = options.hints("candidate").or_else(champion.declared_threshold)
     second = open_model(files, data, hints) if files else None

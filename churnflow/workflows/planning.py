@@ -28,7 +28,7 @@ class Planned(NamedTuple):
 def plan(prepared: Prepared, request: Request) -> Planned:
     task, added = prepared.task, list(map(prepared.data.label_of, request.config.add_columns))
     student, notes = choose(
-        request.wish,
+        request.student,
         task.training.x,
         task.names,
         len(task.classes),

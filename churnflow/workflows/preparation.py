@@ -84,18 +84,18 @@ def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request) -> tup
     """The split, and notes on it and on the columns that have changed."""
     champion, candidate, data, options = opened.champion, opened.candidate, opened.data, opened.options
     second_file = None if request.sources.holdout is None else opened.holdout
-    findings = checking.changes_in_files(champion, opened.cast, second_file, options, whole=candidate is None)
+    changes = checking.changes_in_files(champion, opened.cast, second_file, options, whole=candidate is None)
     if candidate is None:
         parts = split(data, recipe, champion.loaded.lineage, opened.holdout, unseen=options.unseen)
     else:
-        checking.changes_for_model(findings, candidate, "candidate", data)
-        findings.refuse_broken()
+        checking.changes_for_model(changes, candidate, "candidate", data)
+        changes.refuse_broken()
         parts = split_for_judging(
             data, recipe, champion.loaded.lineage + candidate.loaded.lineage, unseen=options.unseen
         )
     new = parts.new if opened.holdout is None else np.flatnonzero(opened.holdout)
-    checking.changes_in_new_rows(findings, champion, opened.cast, new)
-    notes = findings.notes()
+    checking.changes_in_new_rows(changes, champion, opened.cast, new)
+    notes = changes.notes()
     if parts.left_out:
         who = "a model" if candidate else "the champion"
         notes.append(f"Left {parts.left_out:,} rows out of the judging, because {who} has seen them.")

@@ -9,7 +9,7 @@ from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
 from churnflow.evaluator.predicting import left_out_notes, unseen_rows
 from churnflow.models.card import StoredThreshold
-from churnflow.models.fitness import Findings
+from churnflow.models.fitness import ColumnChanges
 from churnflow.models.hints import ModelHints
 from churnflow.models.loading import LoadedModel, load
 from churnflow.models.model import Model, open_model
@@ -76,7 +76,7 @@ def promote(
         options=stated.grouped_by(group if group and rows.has([group]) else None),
         policy=rules,
         pyfunc_only=pyfunc_only,
-        copies=request.copies,
+        report_files=request.report_files,
         again=again,
     )
     context = Context(notes=[*threshold_notes(old, stated), *notes])
@@ -134,7 +134,7 @@ def _hints(stated: Options, stored: StoredThreshold | None, pyfunc_only: bool) -
 
 
 def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[str]:
-    findings = Findings(options.accepted(rows))
+    findings = ColumnChanges(options.accepted(rows))
     for role, model in models.items():
         changes_for_model(findings, model, role, rows)
     findings.refuse_broken()

@@ -11,8 +11,8 @@ from churnflow.promotion.policy import Policy
 from churnflow.promotion.rules import Rule
 from churnflow.search.config import Config
 from churnflow.search.space import Space, spaces
-from churnflow.students.choosing import Wish
-from churnflow.workflows.copies import Copies
+from churnflow.students.choosing import StudentRequest
+from churnflow.workflows.report_files import ReportFiles
 from churnflow.workflows.sources import Sources
 
 
@@ -32,7 +32,7 @@ class Request:
     sources: Sources
     options: Options
     config: Config
-    wish: Wish
+    student: StudentRequest
     spaces: Sequence[Space]
     policy: Policy
     policy_source: Any
@@ -44,7 +44,7 @@ class Request:
     seed: int
     ray_address: str | None
     deadline: float | None
-    copies: Copies
+    report_files: ReportFiles
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
@@ -59,7 +59,7 @@ class Request:
             sources=sources,
             options=Options.among(arguments),
             config=config,
-            wish=Wish.of(get("student"), config.student, has_weights),
+            student=StudentRequest.of(get("student"), config.student, has_weights),
             spaces=spaces(config, get("method")),
             policy=_within(Policy.load(get("policy")), budget),
             policy_source=get("policy"),
@@ -70,7 +70,7 @@ class Request:
             seed=seed,
             ray_address=get("ray_address"),
             deadline=config.time_budget and began + config.time_budget,
-            copies=Copies.checked(get("report"), get("summary"), *inputs),
+            report_files=ReportFiles.checked(get("report"), get("summary"), *inputs),
         )
 
 

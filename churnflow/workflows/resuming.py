@@ -40,7 +40,7 @@ def _facts(champion: Champion, prepared: Prepared, search: Search, request: Requ
     task, data, parts, student = search.task, prepared.data, prepared.split, search.student.recipe
     own_code = [factory.find(student["factory"])] if "factory" in student else []
     # Pickles of one trained model's recipe differ from run to run, so that model's hash stands for it.
-    if isinstance(request.wish.student, str) or prepared.template:
+    if isinstance(request.student.source, str) or prepared.template:
         student = {key: value for key, value in student.items() if key not in ("pickled", "config")}
     flags = champion.registry.alias, request.single_model, request.pyfunc_only
     return {

@@ -45,13 +45,13 @@ def without_champion(request: Request) -> FirstRows:
     """For `train` and `study`."""
     data = request.options.read(request.sources.data, request.sources.target).require_labels()
     options, classes, template = check_labels(data, request.options), classes_of(data.labels), None
-    if request.wish.is_trained_model:
-        template = open_model(load_with_files(request.wish.student, "student"), data, options.hints("candidate"))
+    if request.student.is_trained_model:
+        template = open_model(load_with_files(request.student.source, "student"), data, options.hints("candidate"))
     names = template.inputs.columns if template and data.array is None else _usable_features(data, request.config)
     moments = times(data, options.time) if options.time else None
     rows = as_rows(template.cast(data) if template else data, classes, request.config, times=moments)
     require_two_classes(data, rows.labels)
-    student, notes = choose(request.wish, rows.x, names, len(classes), template=template)
+    student, notes = choose(request.student, rows.x, names, len(classes), template=template)
     for line in notes:
         note(line)
     return FirstRows(data=data, rows=rows, names=names, classes=classes, student=student, options=options)

@@ -15,7 +15,7 @@ from churnflow.data.dataset import Dataset, Source
 from churnflow.errors import InputError, unknown
 from churnflow.evaluator.options import Options
 from churnflow.evaluator.predicting import predict
-from churnflow.workflows.copies import require_writable
+from churnflow.workflows.report_files import require_writable
 from churnflow.workflows.results import SampleResult
 
 DESIGNS = "class", "cell", "disagreement"

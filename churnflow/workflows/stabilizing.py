@@ -19,7 +19,7 @@ from churnflow.runtime.predictions import Predictions
 from churnflow.search.selection import Selector
 from churnflow.search.stages import Selection, build_candidates, fit_ensemble, select
 from churnflow.search.training import Students
-from churnflow.students.choosing import Wish, choose
+from churnflow.students.choosing import StudentRequest, choose
 from churnflow.students.naming import stored_recipe
 from churnflow.workflows.exporting import Exported, Saver, card_for, export_node, rows_to_check
 from churnflow.workflows.planning import selector
@@ -154,7 +154,7 @@ def _recipe(prepared: Prepared) -> dict[str, Any]:
     """The candidate's, for the next retrain to follow. Empty if it cannot be recovered whole."""
     task = prepared.task
     try:
-        chosen = choose(Wish(), task.selection.x, task.names, len(task.classes), template=prepared.candidate)
+        chosen = choose(StudentRequest(), task.selection.x, task.names, len(task.classes), template=prepared.candidate)
     except InputError:
         return {}
     return stored_recipe(chosen.student)

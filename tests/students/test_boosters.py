@@ -12,7 +12,7 @@ from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load_with_files
 from churnflow.models.model import open_model
 from churnflow.runtime.predictions import log, softmax
-from churnflow.students.choosing import Wish, choose
+from churnflow.students.choosing import StudentRequest, choose
 from churnflow.students.task import Task
 from churnflow.students.training_set import TrainingSet
 from tests.helpers import numbers
@@ -47,7 +47,7 @@ def on_champion(library, table, **settings):
         seed=0,
         champion=champion.node(classes),
     )
-    student = choose(Wish(), features, names, len(classes), champion=champion).student
+    student = choose(StudentRequest(), features, names, len(classes), champion=champion).student
     return TrainingSet.of(task, student), old.predict_proba(early)
 
 

@@ -163,7 +163,7 @@ class BiLstm(TorchStudent):
         columns = [column for column in columns if self.column in (None, column.name)]
         if not columns or all(kind_of(column) == "number" for column in columns):
             raise InputError(
-                f"The student 'bilstm' needs a column of text{f' called {self.column!r}' * bool(self.column)}."
+                f"The student 'bilstm' needs a column of text{f' called {self.column!r}' if self.column else ''}."
             )
         longest = max(columns, key=lambda column: column.head(1000).astype(str).str.len().mean())
         previous = getattr(champion, "encoder", None)

@@ -14,7 +14,7 @@ _DATA_ENDINGS = {".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson", ".xlsx"
 
 
 @dataclass(frozen=True)
-class Copies:
+class ReportFiles:
     report: Path | None
     summary: Path | None
 
