@@ -48,7 +48,7 @@ class Overlap:
 
     @cached_property
     def old_fraction(self) -> float:
-        """Roughly the fraction of the new rows that are old ones, or 0 where chance explains what they have in common."""
+        """Roughly the fraction of the new rows that are old ones. 0 where chance explains the overlap."""
         return max(self._fraction_by_counts, self.fraction_by_returns)
 
     @property

@@ -1,7 +1,8 @@
 """The interface of a first champion, and that of a challenger, which is its champion's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 
 from churnflow.flavors import Interface
 from churnflow.models.card import KEY
+from churnflow.models.loading import LoadedModel
 from churnflow.models.model import Model
 from churnflow.runtime.formats import OutputFormat
 from churnflow.runtime.nodes import Node
@@ -67,7 +69,6 @@ def same_interface(
         is_named = inputs.has_input_names() and not inputs.is_tensor_spec()
         inputs = Schema([*inputs.inputs, *_any_columns(added_columns)]) if is_named else None
     flavor = loaded.native_flavor if native else None
-    code = loaded.folder.glob("code/*") if loaded.folder else ()
     return Interface(
         output_format=output_format,
         inputs=inputs,
@@ -75,10 +76,17 @@ def same_interface(
         flavor=flavor,
         flavor_settings=loaded.flavors[flavor] if flavor else {},
         predict_method=loaded.flavors["python_function"].get("predict_fn", "predict") if flavor else "predict",
-        code=tuple(str(path) for path in code if not path.name.startswith(("churnflow_runtime", "__"))),
+        code=own_code(loaded),
         requirements=loaded.requirements,
         metadata={key: value for key, value in (loaded.pyfunc.metadata.metadata or {}).items() if key != KEY},
     )
+
+
+def own_code(loaded: LoadedModel, others: Sequence[str] = ()) -> tuple[str, ...]:
+    """The user's code that is saved with a model, and any of the `others` that has another name."""
+    paths = [*map(Path, others), *(loaded.folder.glob("code/*") if loaded.folder else ())]
+    by_name = {path.name: str(path) for path in paths if not path.name.startswith(("churnflow_runtime", "__"))}
+    return tuple(by_name.values())
 
 
 def _widened(output_format: OutputFormat, classes: tuple[Any, ...]) -> OutputFormat:

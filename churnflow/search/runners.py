@@ -1,7 +1,6 @@
 """Two ways to train a round of students: as cohorts on Ray Tune, or in this process."""
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -100,10 +99,13 @@ class InProcess:
     def __call__(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
         if self.worker is not None:
             return self._run(specs, sets, self.worker)
+        import joblib
+
         wants_gpu = any(sets[spec.training_set].student.uses_gpu for spec in specs)
         device = local_device(self.config.gpus_per_trial) if wants_gpu else "cpu"
         with progress(_title(len(specs), ["CPU" if device == "cpu" else "GPU"]), len(specs)) as update:
-            threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+            # Unlike os.cpu_count, it heeds a container's limit.
+            threads = joblib.cpu_count()
             worker = WorkerContext(device=device, threads=threads, report=lambda done, _: update(done * len(specs)))
             return self._run(specs, sets, worker)
 

@@ -1,7 +1,7 @@
 """The first stage: check the rows, split them, and ask the champion about them. It refuses whatever it can."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
 from churnflow.flavors import Interface
 from churnflow.models.card import StoredThreshold
-from churnflow.models.interface import same_interface
+from churnflow.models.interface import own_code, same_interface
 from churnflow.models.loading import LoadedModel
 from churnflow.models.model import Model, operating_threshold
 from churnflow.runtime.predictions import Predictions
@@ -151,7 +151,7 @@ def _task(opened: Opened, parts: Split, predictions: Predictions, threshold: flo
 def _interface(opened: Opened, task: Task, request: Request, *, has_new_classes: bool) -> Interface:
     champion, sample = opened.champion, take(opened.cast.features, slice(_THRESHOLD_ROWS))
     assert task.champion is not None
-    return same_interface(
+    interface = same_interface(
         champion,
         task.champion,
         task.classes,
@@ -160,3 +160,5 @@ def _interface(opened: Opened, task: Task, request: Request, *, has_new_classes:
         native=request.keep_flavor,
         label_threshold=champion.label_threshold(sample) if champion.declared else None,
     )
+    # Another version's recipe may need that version's code.
+    return replace(interface, code=own_code(opened.template.loaded, interface.code)) if opened.template else interface

@@ -7,7 +7,7 @@ from churnflow.errors import InputError
 from churnflow.promotion.registry import Registry
 from churnflow.tracking import start_run
 from churnflow.workflows import stabilizing
-from churnflow.workflows.challenger import judge_challenger, register
+from churnflow.workflows.challenger import judge_challenger, log_baseline, register
 from churnflow.workflows.champion import current_champion, load_version
 from churnflow.workflows.preparation import prepare
 from churnflow.workflows.request import Request
@@ -27,5 +27,7 @@ def stabilize(registry: Registry, candidate: str | int, request: Request, *, pro
         challenger = stabilizing.export_stabilized(prepared, selection, request, Path(scratch, "model"))
         summary = summarise(prepared, selection, request, [f"The baseline is version {given}.", *challenger.notes])
         with start_run(registry.client, f"stabilize {registry.name}") as run:
-            version = register(run, champion, challenger, baseline_uri=registry.uri(given))
+            is_unchanged = selection.students.baseline.name == stabilizing.AS_IT_IS
+            baseline = registry.uri(given) if is_unchanged else log_baseline(run, prepared, selection, challenger)
+            version = register(run, champion, challenger, baseline)
             return judge_challenger(run, champion, prepared, request, challenger, version, summary, promote=promote)

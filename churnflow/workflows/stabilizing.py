@@ -13,7 +13,9 @@ from churnflow.flavors import adapter_of_flavor, export
 from churnflow.flavors.estimators import EstimatorAdapter
 from churnflow.flavors.saving import quiet_mlflow
 from churnflow.methods import Baseline, Candidate, Guard, Merge
-from churnflow.models.model import Model
+from churnflow.models.interface import own_code
+from churnflow.models.model import Model, operating_threshold
+from churnflow.runtime.external import ExternalModel
 from churnflow.runtime.nodes import Cache, Mixture, Node, Pool
 from churnflow.runtime.predictions import Predictions
 from churnflow.search.selection import Selector
@@ -26,6 +28,7 @@ from churnflow.workflows.planning import selector
 from churnflow.workflows.preparation import Prepared
 from churnflow.workflows.request import Request
 
+AS_IT_IS = "the candidate as it is"
 # Two models leave little to gain over the better one, so matching it exactly would keep most of its flips.
 _TOLERANCE = 0.0003
 # Class weights that differ by less are taken for noise.
@@ -76,14 +79,21 @@ def _as_students(prepared: Prepared, rules: Selector) -> Students:
             f"{model.loaded.name} wants some of the champion's columns in another form, such as text for numbers, so "
             "one request cannot serve both. Give it a first step that converts them."
         )
+    name, found = AS_IT_IS, predict(node)
+    lacks_threshold = found.probabilities is not None and operating_threshold(model, found) is None
+    if task.threshold is not None and lacks_threshold:
+        name, node = (
+            "the candidate at the champion's threshold",
+            Mixture(task.classes, (Pool((node,), (1.0,)),), task.threshold),
+        )
     return Students(
         champion=task.champion,
-        baseline=Candidate("the candidate as it is", Baseline(), node, {}),
+        baseline=Candidate(name, Baseline(), node, {}),
         members=((node,),),
         methods=(Guard(),),
         predict=predict,
         threshold=task.threshold,
-        class_weights=_class_weights(predict(node), rules),
+        class_weights=_class_weights(found, rules),
     )
 
 
@@ -126,21 +136,23 @@ def _merges(prepared: Prepared, students: Students, request: Request) -> list[Ca
 
 
 def export_stabilized(prepared: Prepared, selection: Selection, request: Request, folder: Path) -> Exported:
-    node, candidate, interface = selection.winner.node, _candidate(prepared), prepared.interface
+    node, candidate, interface = selection.winner.node, _candidate(prepared).loaded, prepared.interface
     flavor, native, savers = adapter_of_flavor(interface.flavor), None, list[Saver]()
     if isinstance(node, _Merged):
-        native, node = (
-            candidate.loaded.adapter.merged(prepared.champion.loaded.raw, node.champion_share),
-            node.stored_as,
-        )
+        native = candidate.adapter.merged(prepared.champion.loaded.raw, node.champion_share)
+        node = node.stored_as
     elif (
-        node is selection.baseline.candidate.node
-        and candidate.reader
-        and candidate.loaded.native_flavor == interface.flavor
+        selection.winner.name == AS_IT_IS
+        and isinstance(node, ExternalModel)
+        and isinstance(candidate.adapter, EstimatorAdapter)
     ):
-        native = candidate.loaded.raw if isinstance(candidate.loaded.adapter, EstimatorAdapter) else None
+        native = candidate.raw if flavor.holds_any_model or isinstance(candidate.adapter, flavor) else None
     if native is not None and interface.flavor:
-        own = replace(interface, requirements=(*interface.requirements, *candidate.loaded.requirements))
+        own = replace(
+            interface,
+            code=own_code(candidate, interface.code),
+            requirements=(*interface.requirements, *candidate.requirements),
+        )
         savers.append(quiet_mlflow()(partial(flavor.save_native, native, own)))
     if not savers or flavor.holds_any_model:
         savers.append(partial(export.save_with_runtime, node, interface))

@@ -363,9 +363,9 @@ def test_stabilize_does_not_take_a_forests_zero_for_certainty():
     assert metrics["candidate_accuracy"] > metrics["baseline_accuracy"] - 0.002
 
 
-def test_stabilize_keeps_the_champions_threshold():
+@pytest.mark.parametrize("policy", [None, {"objective": "cost", "costs": {"false_negative": 9, "false_positive": 1}}])
+def test_stabilize_keeps_the_champions_threshold(policy):
     champion = FixedThresholdClassifier(light(), threshold=0.1).fit(X[:2000], Y[:2000])
-    policy = {"objective": "cost", "costs": {"false_negative": 9, "false_positive": 1}}
     result = stabilize(champion, light().fit(X, Y), NEW_X, NEW_Y, policy=policy)
     scores, flags = result.model.predict_proba(NEW_X)[:, 1], result.model.predict(NEW_X) == "yes"
     assert scores[~flags].max() < 0.1 <= scores[flags].min()
