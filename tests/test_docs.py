@@ -22,6 +22,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_notebooks_run(path, tmp_path):
     notebook = NotebookClient(nbformat.read(path, 4), timeout=400, resources={"metadata": {"path": tmp_path}}).execute()
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))

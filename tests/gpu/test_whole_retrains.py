@@ -9,7 +9,7 @@ from churnflow import retrain, train
 from churnflow.search.devices import gpu_problem
 from tests.helpers import customers, numbers, pictures, register, reviews
 
-pytestmark = pytest.mark.usefixtures("ray_running")
+pytestmark = [pytest.mark.usefixtures("ray_running"), pytest.mark.slow]
 DEVICE = "CPU" if gpu_problem() else "GPU"
 METHODS = {"distillation": {"teacher_weight": [0.2, 0.5]}, "focal": {"strength": 0.01}, "guard": None}
 

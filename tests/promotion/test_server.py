@@ -19,7 +19,7 @@ from tests.helpers import QUICK, alias_of, customers, free_port, wait_for
 from tests.promotion.contests import ROWS, is_sound, race, weak_and_strong
 
 INITDB = shutil.which("initdb") or next(iter(sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))), None)
-pytestmark = pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed")
+pytestmark = [pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed"), pytest.mark.slow]
 
 
 class Server:

@@ -12,7 +12,7 @@ from churnflow.search.cluster import ray_session
 from churnflow.search.devices import gpu_problem
 from tests.helpers import QUICK, customers
 
-pytestmark = pytest.mark.skipif(gpu_problem() is None, reason="there is a GPU")
+pytestmark = [pytest.mark.skipif(gpu_problem() is None, reason="there is a GPU"), pytest.mark.slow]
 TABLE = customers(2000)
 
 

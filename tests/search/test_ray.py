@@ -72,6 +72,7 @@ def test_ray_binds_loopback_contacts_nothing_and_leaves_the_home_alone(champion,
     assert not [path for path in home.iterdir() if "ray" in path.name]
 
 
+@pytest.mark.slow
 def test_a_long_tmpdir_works_and_rays_folders_are_private_and_removed(champion, tmp_path):
     (scratch := tmp_path / ("scheduler scratch " * 5)).mkdir()
     environment = {name: value for name, value in os.environ.items() if name != "RAY_TMPDIR"} | {"TMPDIR": str(scratch)}
@@ -102,6 +103,7 @@ def finished_students(client):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupted", "killed"])
+@pytest.mark.slow
 def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(ending, champion):
     slow = {"student": QUICK["student"] | {"epochs": 150, "early_stopping": False}, "cohort_size": 1}
     Path("config.yaml").write_text(yaml.safe_dump(slow | {"methods": ["distillation"]}))
@@ -135,6 +137,7 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(endin
 
 
 @pytest.mark.skipif(not can_isolate, reason="it needs a network namespace")
+@pytest.mark.slow
 def test_a_two_node_cluster_finishes_a_search_with_one_node_killed(champion, tmp_path):
     arguments = [
         "unshare",
@@ -156,6 +159,7 @@ def test_a_two_node_cluster_finishes_a_search_with_one_node_killed(champion, tmp
     assert "Left out" not in run.stderr
 
 
+@pytest.mark.slow
 def test_an_outside_package_adds_a_method_and_a_framework(champion, tmp_path, monkeypatch):
     package = shutil.copytree(ROOT / "tests/search/outside_package", tmp_path / "package")
     install = [

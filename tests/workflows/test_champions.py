@@ -29,7 +29,7 @@ from churnflow import InputError, promote, retrain, train
 from tests.flavors.champions import keras_network, network
 from tests.helpers import QUICK, customers, free_port, numbers, pictures, register, reviews, wait_for
 
-pytestmark = pytest.mark.usefixtures("ray_running")
+pytestmark = [pytest.mark.usefixtures("ray_running"), pytest.mark.slow]
 PEOPLE, NEW_PEOPLE = (customers(3000, seed).drop(columns="customer") for seed in (0, 1))
 POINTS, NEW_POINTS = numbers(3000, 0), numbers(3000, 1)
 X, EARLY = POINTS[["p", "q", "r"]], slice(150)
@@ -222,7 +222,7 @@ def test_a_keras_champion_is_rebuilt_on_tensorflow(store):
 def test_text(store):
     table = reviews(2000)
     config = DISTIL | {"student": {"vocabulary": 100, "length": 8, "embedding": 8, "units": 8, "learning_rate": 0.02}}
-    train("m", table[:60], "label", config=config)
+    train("m", table[:150], "label", config=config | {"student": config["student"] | {"batch_size": 8}})
     result = retrain("m", table, "label", config=DISTIL, method=["distillation", "warm_start"])
     assert_stands_in(result, table[["text"]][:20])
     assert_serves_like_the_champion(table[["text"]][:20])
@@ -233,12 +233,12 @@ def test_text(store):
     "student", [{"width": 4}, {"name": "shufflenet_v2_x0_5", "learning_rate": 0.01}], ids=["resnet20", "torchvision"]
 )
 def test_images(student, store):
-    x, y = pictures(400)
+    x, y = pictures(600)
+    # Pictures with no stripe are a class that the champion has not met.
+    x[400:], y[400:] = np.random.default_rng(1).integers(0, 120, x[400:].shape), "none"
     np.savez("images.npz", x=x, y=y)
-    # A fifth of the champion's labels were wrong.
-    noisy = np.where(np.arange(100) % 5, y[:100], np.where(y[:100] == "down", "across", "down"))
-    train("m", (x[:100], noisy), config={"student": student | {"epochs": 12, "batch_size": 16}})
-    result = retrain("m", "images.npz", config=DISTIL | {"student": {"epochs": 6, "batch_size": 32}})
+    train("m", (x[:400], y[:400]), config={"student": student | {"epochs": 8, "batch_size": 32}})
+    result = retrain("m", "images.npz", config=DISTIL)
     assert_stands_in(result, x[:5])
 
 

@@ -18,7 +18,7 @@ from churnflow.models.loading import load
 from churnflow.workflows.compare import compare
 from tests.helpers import QUICK, ROOT, command, customers, numbers, reviews, strict_json
 
-pytestmark = pytest.mark.usefixtures("ray_running")
+pytestmark = [pytest.mark.usefixtures("ray_running"), pytest.mark.slow]
 LOG = numbers(300).assign(old=lambda rows: 1 * (rows.r > 0), new=lambda rows: 1 * (rows.r > 0.3))
 STORED = {"champion_column": "old", "candidate_column": "new"}
 

@@ -37,6 +37,7 @@ def test_the_conda_file_lists_the_projects_requirements():
     }
 
 
+@pytest.mark.slow
 def test_the_named_checkout_runs_though_the_environment_has_another(store, tmp_path):
     other = tmp_path / "other"
     shutil.copytree(ROOT / "churnflow", other / "churnflow")
@@ -54,6 +55,7 @@ def test_the_named_checkout_runs_though_the_environment_has_another(store, tmp_p
     assert "novel teacher_weight=0.2" in run.stdout, run.stderr
 
 
+@pytest.mark.slow
 def test_the_main_job_from_another_folder_with_relative_paths(store):
     table = customers(5000)
     table[:300].to_parquet("early rows.parquet")

@@ -58,6 +58,7 @@ def test_the_default_search_registers_a_challenger_and_judges_it(champion):
     assert later.metrics == pytest.approx(result.metrics, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_winner_however_cohorts_are_laid_out(champion):
     config = QUICK | {"methods": {"distillation": None, "anchor": None}}
     first, second = (retrain("shop", TABLE, "left", config=config | {"cohort_size": size}, seed=3) for size in (1, 10))
@@ -65,6 +66,7 @@ def test_the_same_seed_gives_the_same_winner_however_cohorts_are_laid_out(champi
     assert second.decision.attempt == 2
 
 
+@pytest.mark.slow
 def test_a_budget_of_bad_churn(champion):
     within = retrain("shop", customers(30_000), "left", config=QUICK, method="guard", max_bad_churn="1%", promote=True)
     candidates = mlflow.load_table("candidates.json", run_ids=[within.run_id])
@@ -75,6 +77,7 @@ def test_a_budget_of_bad_churn(champion):
     assert (none.verdict, alias_of(champion, "shop")) == ("reject", 2)
 
 
+@pytest.mark.slow
 def test_guards_of_guards_stay_within_the_limit_and_remember_their_rows(champion):
     config = QUICK | {"max_models": 4, "experts": 2, "helpers": False}
     for rows in (1500, 4000, 8000):
@@ -91,7 +94,7 @@ def test_guards_of_guards_stay_within_the_limit_and_remember_their_rows(champion
     np.testing.assert_array_equal(loaded.raw.classes_[served.argmax(axis=1)], loaded.pyfunc.predict(TABLE))
 
 
-def test_in_time_order_the_expert_follows_the_recent_rows(store):
+def test_in_time_order_the_ensemble_follows_the_recent_rows(store):
     # The rule turns over at row 3,200, so most of the 4,200 training rows teach the old one.
     table = numbers(6000).assign(day=range(6000))
     table["y"] = np.where(table.day < 3200, table.r > 0, table.r < 0) * 1
@@ -101,6 +104,7 @@ def test_in_time_order_the_expert_follows_the_recent_rows(store):
     assert metrics["candidate_accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_single_model_with_unlabelled_rows(champion):
     unlabelled = customers(2000, seed=5).drop(columns="left")
     config = QUICK | {
@@ -114,6 +118,7 @@ def test_single_model_with_unlabelled_rows(champion):
 
 
 @pytest.mark.parametrize("search", ["random", "optuna"])
+@pytest.mark.slow
 def test_search_beyond_a_grid(search, champion):
     methods = {
         "distillation": {"teacher_weight": {"min": 0.1, "max": 0.7}},

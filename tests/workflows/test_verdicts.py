@@ -98,6 +98,7 @@ def flags(version, rows):
 
 
 @pytest.mark.parametrize(("flavor", "method"), [("sklearn", "guard"), ("lightgbm", "distillation")])
+@pytest.mark.slow
 def test_productions_threshold_holds_for_both_models_and_later_commands(flavor, method, store):
     old = lightgbm.LGBMClassifier(n_estimators=15, verbose=-1).fit(X[:200], POINTS.y[:200])
     register("m", getattr(mlflow, flavor), old, "champion", serialization_format="cloudpickle")
@@ -185,6 +186,7 @@ def test_without_its_baselines_files_a_candidate_needs_force(store):
     assert promote("m", TABLE, "left", force="the baseline is lost").promoted
 
 
+@pytest.mark.slow
 def test_the_suggested_command_repeats_the_judging(store):
     TABLE.assign(weight=1 + TABLE.visits).rename(columns={"left": "has left"}).to_csv(
         "all rows.csv", index=False, sep="|"
