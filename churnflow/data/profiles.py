@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +17,7 @@ from churnflow.runtime.values import Features, as_numbers, folded, is_nested, ke
 
 FORMAT = 1
 FILE = "churnflow_columns.json"
-_SAMPLE_ROWS = 50_000
+_SAMPLE_ROWS = 20_000
 _MOST_CATEGORIES, _LEAST_ROWS = 200, 5
 _LEAST_NUMBERS = 20
 
@@ -47,7 +48,12 @@ def digest(value: object) -> str:
 
 def sampled(column: pd.Series) -> pd.Series:
     """Enough of its rows for a profile. They are drawn at random, since even steps could follow a cycle."""
-    return column if len(column) <= _SAMPLE_ROWS else column.sample(_SAMPLE_ROWS, random_state=0)
+    return column if len(column) <= _SAMPLE_ROWS else column.iloc[_sample_of(len(column))]
+
+
+@lru_cache(maxsize=4)
+def _sample_of(rows: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE_ROWS, replace=False))
 
 
 def profile(column: pd.Series) -> Profile:
@@ -62,7 +68,7 @@ def profile(column: pd.Series) -> Profile:
         # Free text and ids have no values that must come again.
         categories = dict(zip(map(digest, common.index), common, strict=True)) if common.sum() > 0.5 else {}
         return Profile("text", *_spread(counts.to_numpy(), len(column)), categories=categories)
-    numbers = numbers[~np.isnan(numbers)]
+    numbers = np.sort(numbers[~np.isnan(numbers)])
     if not len(numbers):
         return Profile(filled=0.0)
     values, counts = np.unique(numbers, return_counts=True)

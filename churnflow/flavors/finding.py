@@ -1,15 +1,15 @@
 """Finding an adapter among the entry points of the group `churnflow.flavors`."""
 
 from functools import cache
-from importlib.metadata import entry_points
 from typing import Any
 
 from churnflow.flavors.base import Adapter
+from churnflow.plugins import registered
 
 
 @cache
 def _adapters() -> list[type[Adapter]]:
-    return [point.load() for point in entry_points(group="churnflow.flavors")]
+    return [point.load() for point in registered("flavors").values()]
 
 
 def adapter_for(model: Any) -> Adapter:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import entry_points
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -10,6 +9,7 @@ from pydantic import Field
 
 from churnflow.errors import unknown
 from churnflow.methods.rows import Rows
+from churnflow.plugins import registered
 from churnflow.runtime.nodes import Mixture, Node, Single
 from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.scorers import Scorer
@@ -144,7 +144,7 @@ def _short(value: Any) -> str:
 
 
 def method_named(name: str) -> type[Method]:
-    found = {point.name: point for point in entry_points(group="churnflow.methods")}
+    found = registered("methods")
     if name not in found:
         raise unknown("method", name, sorted(found))
     return found[name].load()

@@ -5,11 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from churnflow.comparison import Comparison
 
@@ -38,11 +35,21 @@ _STYLE: Any = {
 def _canvas(
     columns: int, size: tuple[float, float], file: io.BytesIO, kind: str = "svg", **margins: float
 ) -> Iterator[Any]:
+    # Only now, since most commands draw nothing.
+    import matplotlib
+    from matplotlib.figure import Figure
+
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=size)
         spacing = {"left": 0.07, "right": 0.985, "bottom": 0.15, "top": 0.9, "wspace": 0.27} | margins
         yield figure.subplots(1, columns, squeeze=False, gridspec_kw=spacing)[0]
         figure.savefig(file, format=kind, dpi=120)
+
+
+def _percent(decimals: int | None = None) -> Any:
+    from matplotlib.ticker import PercentFormatter
+
+    return PercentFormatter(1, decimals)
 
 
 def _thin(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +109,7 @@ def threshold_sweep(comparison: Comparison) -> bytes | None:
             for name, (label, line) in marks.items():
                 plot.axvline(metrics[name], color="#333", linestyle=line, linewidth=1, label=label)
             plot.set(xlabel="The candidate's threshold")
-            plot.yaxis.set_major_formatter(PercentFormatter(1, 0))
+            plot.yaxis.set_major_formatter(_percent(0))
             plot.legend(
                 ncols=4,
                 loc="lower left",
@@ -156,10 +163,10 @@ def trade_off(points: pd.DataFrame, champion: float, objective: str, title: str,
                     label="the pick",
                 )
             plot.set(xlabel=column.replace("_", " ").capitalize())
-            plot.xaxis.set_major_formatter(PercentFormatter(1))
+            plot.xaxis.set_major_formatter(_percent())
         axes[1].sharey(axes[0])
         axes[1].tick_params(labelleft=False)
         axes[0].set(ylabel=objective.replace("_", " ").capitalize(), title=title)
-        axes[0].yaxis.set_major_formatter(PercentFormatter(1))
+        axes[0].yaxis.set_major_formatter(_percent())
         axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1))
     return file.getvalue()

@@ -15,6 +15,7 @@ import numpy as np
 from .predictions import as_probabilities, softmax
 
 Weights = dict[str, np.ndarray]
+_BLOCK_ROWS = 4096
 
 # A trial with a GPU scores there. A served model stays on the CPU, so that its answers are those that were judged.
 DEVICE = ContextVar("device", default="cpu")
@@ -43,11 +44,15 @@ class Dense:
     libraries = ()
 
     def probabilities(self, encoded: np.ndarray) -> np.ndarray:
-        values = encoded
+        # Blocks of rows stay in the CPU's cache from one layer to the next.
+        blocks = range(0, max(len(encoded), 1), _BLOCK_ROWS)
+        return softmax(np.concatenate([self._logits(encoded[start : start + _BLOCK_ROWS]) for start in blocks]))
+
+    def _logits(self, values: np.ndarray) -> np.ndarray:
         for layer in range(len(self.weights) // 2):
-            values = np.maximum(values, 0) if layer else values
-            values = values @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"]
-        return softmax(values)
+            values = (np.maximum(values, 0, out=values) if layer else values) @ self.weights[f"{layer}.weight"].T
+            values += self.weights[f"{layer}.bias"]
+        return values
 
 
 @lru_cache(maxsize=2)

@@ -3,7 +3,6 @@
 import base64
 import pickle
 from collections.abc import Mapping, Sequence
-from importlib.metadata import entry_points
 from typing import Any
 
 import cloudpickle
@@ -12,6 +11,7 @@ import numpy as np
 from churnflow.errors import InputError, unknown
 from churnflow.flavors import adapter_for
 from churnflow.flavors.finding import prepare_libraries
+from churnflow.plugins import registered
 from churnflow.runtime.values import Features
 from churnflow.students import factory
 from churnflow.students.base import Student
@@ -29,7 +29,7 @@ _CLASS = "pickled_class"
 
 
 def _registered(name: str) -> type[Student] | None:
-    point = next(iter(entry_points(group="churnflow.students", name=name)), None)
+    point = registered("students").get(name)
     return point.load() if point else _STORED.get(name)
 
 
@@ -59,7 +59,7 @@ def from_recipe(recipe: Mapping[str, Any], features: Features, names: Sequence[s
 
     architectures = torchvision.models.list_models(torchvision.models)
     if name not in architectures:
-        points = sorted(entry_points(group="churnflow.students").names)
+        points = sorted(registered("students"))
         raise unknown("student", name, ["auto", "champion", *points, *architectures])
     return Torchvision(architecture=name, **settings)
 

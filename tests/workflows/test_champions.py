@@ -222,7 +222,12 @@ def test_a_keras_champion_is_rebuilt_on_tensorflow(store):
 def test_text(store):
     table = reviews(2000)
     config = DISTIL | {"student": {"vocabulary": 100, "length": 8, "embedding": 8, "units": 8, "learning_rate": 0.02}}
-    train("m", table[:150], "label", config=config | {"student": config["student"] | {"batch_size": 8}})
+    train(
+        "m",
+        table[:60],
+        "label",
+        config=config | {"student": config["student"] | {"batch_size": 4, "early_stopping": False}},
+    )
     result = retrain("m", table, "label", config=DISTIL, method=["distillation", "warm_start"])
     assert_stands_in(result, table[["text"]][:20])
     assert_serves_like_the_champion(table[["text"]][:20])
