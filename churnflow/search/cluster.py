@@ -108,7 +108,7 @@ def _local() -> Iterator[None]:
     was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     # With the dashboard off, Ray still starts its process for the usage statistics, and waits a second for it.
     start_dashboard = vars(node.Node)["start_api_server"]
-    node.Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    node.Node.start_api_server = lambda *_, **__: None
     try:
         with environment(inherited):
             # Ray would go on using the token of the last cluster that this process met.
@@ -131,7 +131,7 @@ def _local() -> Iterator[None]:
         _kill(started)
         AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
-        node.Node.start_api_server = start_dashboard  # type: ignore[method-assign]
+        node.Node.start_api_server = start_dashboard
         for session in Path(home).glob("r/session_*"):
             shutil.rmtree(session, ignore_errors=True)
 
