@@ -15,6 +15,7 @@ dependencies:
       - duckdb>=1.4
       - filelock>=3.13
       - jinja2>=3.1
+      - joblib>=1.3
       - matplotlib>=3.9
       - numpy>=2
       - openpyxl>=3.1
