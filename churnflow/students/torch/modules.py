@@ -131,7 +131,7 @@ class Modules:
 def _avoid_narrow_channels_last(module: nn.Module) -> None:
     """On a CPU, the gradient of a strided 1x1 convolution over few channels-last channels corrupts memory.
 
-    That is oneDNN's issue 6035. Channels-first input takes another kernel.
+    The fault is in oneDNN's kernel for that layout. Channels-first input takes another kernel.
     """
     for layer in module.modules():
         if not isinstance(layer, nn.Conv2d) or layer.kernel_size != (1, 1):
