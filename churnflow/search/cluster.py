@@ -87,7 +87,7 @@ def _joined(address: str) -> Iterator[None]:
 def _local() -> Iterator[None]:
     """No switch below is a documented opt-out, so a test watches every address that is contacted."""
     import ray
-    from ray._private import node, ray_constants
+    from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     home = _private_home().name
@@ -106,9 +106,6 @@ def _local() -> Iterator[None]:
     }
     # That variable binds Ray's own processes to loopback. This one may have read it already, on importing Ray.
     was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    # With the dashboard off, Ray still starts its process for the usage statistics, and waits a second for it.
-    start_dashboard = vars(node.Node)["start_api_server"]
-    node.Node.start_api_server = lambda *_, **__: None
     try:
         with environment(inherited):
             # Ray would go on using the token of the last cluster that this process met.
@@ -121,8 +118,8 @@ def _local() -> Iterator[None]:
                 _temp_dir=str(Path(home, "r")),
                 _system_config=_NO_IDLE_WORKERS,
             )
-        # One machine needs no autoscaler or log relay, and they slow both training and the stop.
-        _kill(_started(home, "monitor.py"))
+        # One machine needs no autoscaler, log relay or statistics, and they slow both training and the stop.
+        _kill(_started(home, "monitor.py", "dashboard.py"))
         yield
     finally:
         started = _started(home)
@@ -131,7 +128,6 @@ def _local() -> Iterator[None]:
         _kill(started)
         AuthenticationTokenLoader.instance().reset_cache()
         ray_constants.ENABLE_RAY_CLUSTER = was_enabled
-        node.Node.start_api_server = start_dashboard
         for session in Path(home).glob("r/session_*"):
             shutil.rmtree(session, ignore_errors=True)
 
