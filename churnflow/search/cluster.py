@@ -91,7 +91,7 @@ def _local() -> Iterator[None]:
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     home = _private_home().name
-    if not Path(home, "ray_bootstrap_config.yaml").exists():
+    if not Path(home, ".ray", "auth_token").exists():
         # Something has cleared the temporary files since the last start.
         _private_home.cache_clear()
         home = _private_home().name
@@ -107,7 +107,7 @@ def _local() -> Iterator[None]:
     # That variable binds Ray's own processes to loopback. This one may have read it already, on importing Ray.
     was_enabled, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
     try:
-        with environment(inherited):
+        with environment(inherited), _without_api_server():
             # Ray would go on using the token of the last cluster that this process met.
             AuthenticationTokenLoader.instance().reset_cache()
             ray.init(
@@ -118,8 +118,8 @@ def _local() -> Iterator[None]:
                 _temp_dir=str(Path(home, "r")),
                 _system_config=_NO_IDLE_WORKERS,
             )
-        # One machine needs no autoscaler, log relay or statistics, and they slow both training and the stop.
-        _kill(_started(home, "monitor.py", "dashboard.py"))
+        # One machine needs no autoscaler or log relay, and they slow both training and the stop.
+        _kill(_started(home, "monitor.py"))
         yield
     finally:
         started = _started(home)
@@ -132,6 +132,19 @@ def _local() -> Iterator[None]:
             shutil.rmtree(session, ignore_errors=True)
 
 
+@contextmanager
+def _without_api_server() -> Iterator[None]:
+    """Even with the dashboard and statistics off, that server starts and queries the clouds' metadata addresses."""
+    from ray._private.node import Node
+
+    start = Node.start_api_server
+    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Node.start_api_server = start  # type: ignore[method-assign]
+
+
 @cache
 def _private_home() -> tempfile.TemporaryDirectory[str]:
     """Ray lets everyone write to its folders, so they go inside one that only this user can enter.
@@ -139,8 +152,6 @@ def _private_home() -> tempfile.TemporaryDirectory[str]:
     It lasts as long as this process, since a later start of Ray touches the folders of an earlier one.
     """
     home = tempfile.TemporaryDirectory(prefix="ray", dir=_short_root(), ignore_cleanup_errors=True)
-    # Without this file in its home, a starting Ray queries the clouds' metadata addresses.
-    Path(home.name, "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
     Path(home.name, ".ray").mkdir(mode=0o700)
     Path(home.name, ".ray", "auth_token").touch(mode=0o600)
     Path(home.name, ".ray", "auth_token").write_text(secrets.token_hex(32))
