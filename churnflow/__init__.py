@@ -7,7 +7,8 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from churnflow.api.objects import fit, stabilize
-    from churnflow.api.promoting import history, promote, rollback
+    from churnflow.api.past import history, rollback
+    from churnflow.api.promoting import promote
     from churnflow.api.retraining import retrain, stabilize_version, train
     from churnflow.api.studying import sample, study
     from churnflow.comparison import Comparison, Costs, compare
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 # Names load on first use, so that importing the package costs nothing.
 _MODULES = {
     "api.objects": ("fit", "stabilize"),
-    "api.promoting": ("history", "promote", "rollback"),
+    "api.past": ("history", "rollback"),
+    "api.promoting": ("promote",),
     "api.retraining": ("retrain", "stabilize_version", "train"),
     "api.studying": ("sample", "study"),
     "comparison": ("Comparison", "Costs", "compare"),
