@@ -142,6 +142,21 @@ class Adapter:
         """One model of this kind whose logits are a weighted mean of this one's and another's, or None."""
         return None
 
+    def within(self, max_rounds: int, x: Any) -> Any:
+        """A model of this kind with at most so many boosting rounds, and nearly the same logits on the rows `x`.
+
+        That is the model itself if it has no more rounds than that, and None if it cannot be shrunk.
+        """
+        return self.model
+
+    def planned_rounds(self) -> int | None:
+        """The boosting rounds that it is set to train for. None if it is no booster."""
+        return None
+
+    def lengthened(self, factor: float) -> dict[str, Any]:
+        """The params with which an untrained booster trains for `factor` times its rounds. Empty for any other."""
+        return {}
+
     # Export
 
     def libraries(self) -> tuple[str, ...]:

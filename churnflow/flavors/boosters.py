@@ -1,22 +1,25 @@
-"""What LightGBM's and XGBoost's adapters have in common: trees that can be added to."""
+"""What the adapters of LightGBM, XGBoost and CatBoost have in common: trees that can be added to."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from churnflow.flavors.base import package_of
 from churnflow.flavors.estimators import EstimatorAdapter, FitJob
 from churnflow.flavors.finding import adapter_for
 from churnflow.flavors.interface import Interface
 
-# A booster stops growing at this many times the rounds of its recipe.
-_MOST_GROWTH = 3
-_DEFAULT_ROUNDS = 100
-
 
 class BoosterAdapter(EstimatorAdapter):
-    """For a bare booster, or for its scikit-learn wrapper."""
+    """For a bare booster, or for its scikit-learn wrapper.
+
+    Attributes:
+        rounds_params: The names under which a recipe may give its rounds. The first that is set counts.
+        default_rounds: Those of a recipe that gives none.
+    """
 
     text_type = "category"
+    rounds_params: ClassVar[tuple[str, ...]] = ("n_estimators",)
+    default_rounds: ClassVar[int] = 100
 
     @property
     def is_bare(self) -> bool:
@@ -38,13 +41,37 @@ class BoosterAdapter(EstimatorAdapter):
         return self.model
 
     def can_grow(self, start: Any) -> bool:
-        champion = adapter_for(start)
-        most_rounds = (_MOST_GROWTH - 1) * (self.model.n_estimators or _DEFAULT_ROUNDS)
-        return isinstance(champion, type(self)) and champion.rounds() <= most_rounds
+        return isinstance(adapter_for(start), type(self))
+
+    def within(self, max_rounds: int, x: Any) -> Any:
+        if max_rounds < 1 or not x.shape[0]:
+            raise ValueError(f"Shrinking needs at least one round and one row, got {max_rounds} and {x.shape[0]}.")
+        return self.model if self.rounds() <= max_rounds else self._shrunk(max_rounds, x)
+
+    def _shrunk(self, max_rounds: int, x: Any) -> Any:
+        """`within`, for a model that has more rounds than that."""
+        raise NotImplementedError
+
+    def _rounds_setting(self) -> tuple[str, int]:
+        params = {} if self.is_bare else self.model.get_params()
+        given = ((name, int(params[name])) for name in self.rounds_params if params.get(name))
+        return next(given, (self.rounds_params[-1], self.default_rounds))
+
+    def planned_rounds(self) -> int:
+        return self._rounds_setting()[1]
+
+    def lengthened(self, factor: float) -> dict[str, Any]:
+        name, rounds = self._rounds_setting()
+        return {} if self.is_trained() else {name: max(1, round(factor * rounds))}
+
+    def _warm_rounds(self) -> dict[str, int]:
+        """A warm start adds half of the recipe's rounds."""
+        name, rounds = self._rounds_setting()
+        return {name: max(1, rounds // 2)}
 
     def fit(self, job: FitJob) -> Any:
         if job.start is not None:
-            self.model.set_params(n_estimators=max(1, (self.model.n_estimators or _DEFAULT_ROUNDS) // 2))
+            self.model.set_params(**self._warm_rounds())
         return super().fit(job)
 
     def save_object(self, folder: Path) -> None:

@@ -1,18 +1,24 @@
-"""Students that build on a LightGBM or XGBoost champion's trees."""
+"""Students that build on a LightGBM, XGBoost or CatBoost champion's trees."""
 
+from dataclasses import replace
+
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn.tree import DecisionTreeClassifier
 
 from churnflow.data.dataset import load
+from churnflow.flavors import adapter_for
 from churnflow.methods import Baseline, Rows
 from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load_with_files
 from churnflow.models.model import open_model
 from churnflow.runtime.predictions import log, softmax
 from churnflow.students.choosing import StudentRequest, choose
+from churnflow.students.estimators.own_recipe import EstimatorRecipe
 from churnflow.students.task import Task
 from churnflow.students.training_set import TrainingSet
 from tests.helpers import numbers
@@ -21,6 +27,9 @@ from tests.students.cohorts import run, spec
 KINDS = {
     "lightgbm": lambda **more: lightgbm.LGBMClassifier(n_estimators=8, min_data_per_group=5, verbose=-1, **more),
     "xgboost": lambda **more: xgboost.XGBClassifier(n_estimators=8, enable_categorical=True, **more),
+    "catboost": lambda **more: catboost.CatBoostClassifier(
+        iterations=8, depth=3, cat_features=["town"], thread_count=1, verbose=0, allow_writing_files=False, **more
+    ),
 }
 
 
@@ -75,8 +84,71 @@ def test_a_warm_start_begins_with_the_champions_answers_despite_a_new_category()
 
 @pytest.mark.parametrize(
     ("library", "settings"),
-    [("lightgbm", {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}), ("xgboost", {"booster": "dart"})],
+    [
+        ("lightgbm", {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}),
+        ("xgboost", {"booster": "dart"}),
+    ],
 )
 def test_trees_that_do_not_simply_add_up_are_not_merged(library, settings):
     given, _ = on_champion(library, towns(2, ["a", "b", "c"]), **settings)
     assert given.student.between(given.start, trained(given).scorer, 0.5) is None
+
+
+def rounds(model):
+    return adapter_for(model).rounds()
+
+
+@pytest.mark.parametrize("library", KINDS)
+@pytest.mark.parametrize(("classes", "names"), [(2, ["a", "b", "c"]), (3, [5, 10, 20, 30])])
+def test_a_champion_that_outgrew_its_recipe_is_shrunk_and_then_built_on(library, classes, names):
+    given, _ = on_champion(library, towns(classes, names))
+    recipe, student, x = given.student, trained(given), given.training.x
+    for _ in range(3):
+        assert recipe.bounded(given.start, x) is given.start
+        given = replace(given, start=recipe.between(given.start, student.scorer, 0.5).estimator)
+    assert rounds(given.start) == 32
+    assert adapter_for(recipe.estimator()).can_grow(given.start)
+
+    old, given = given.start.predict_proba(x), replace(given, start=recipe.bounded(given.start, x))
+    assert rounds(given.start) == 24
+    assert np.abs(given.start.predict_proba(x) - old).mean() < 0.002
+
+    warm, labels = trained(given, warm=True).scorer.estimator, given.training.labels
+    assert rounds(warm) == 28
+    assert log(warm.predict_proba(x))[range(len(x)), labels].mean() > log(old)[range(len(x)), labels].mean()
+    merged = recipe.between(given.start, student.scorer, 0.3)
+    expected = softmax(0.3 * log(given.start.predict_proba(x)) + 0.7 * log(student.scorer.probabilities(x)))
+    np.testing.assert_allclose(merged.probabilities(x), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("library", KINDS)
+def test_a_champion_that_never_saw_a_category_is_shrunk_and_grown_on_rows_that_have_it(library):
+    given, old = on_champion(library, towns(2, ["a", "b", "c"]))
+    shrunk = adapter_for(given.start).within(6, given.training.x)
+    assert rounds(shrunk) == 6
+    assert np.abs(shrunk.predict_proba(given.validation.x[:400]) - old).mean() < 0.01
+    assert rounds(trained(replace(given, start=shrunk), warm=True).scorer.estimator) == 10
+
+
+@pytest.mark.parametrize("settings", [{}, {"boost_from_average": True}, {"posterior_sampling": True}])
+def test_a_catboost_warm_start_keeps_the_champions_statistics_and_learning_rate(settings):
+    given, old = on_champion("catboost", towns(2, ["a", "b", "c"]), **settings)
+    warm = trained(given, warm=True).scorer.estimator
+    assert (warm.tree_count_, warm.learning_rate_) == (12, pytest.approx(given.start.learning_rate_))
+    np.testing.assert_allclose(warm.predict_proba(given.validation.x, ntree_end=8), old, atol=1e-9)
+
+
+def test_catboost_offers_no_start_where_it_cannot_keep_two_models_statistics():
+    assert on_champion("catboost", towns(2, ["a", "b", "c"]), grow_policy="Depthwise")[0].start is None
+
+
+def test_an_overgrown_champion_that_cannot_be_shrunk_gives_no_start():
+    given, _ = on_champion("xgboost", towns(2, ["a", "b", "c"]), booster="dart")
+    short = given.student.model_copy(update={"params": {"n_estimators": 2}})
+    assert given.student.bounded(given.start, given.training.x) is given.start
+    assert short.bounded(given.start, given.training.x) is None
+
+
+def test_a_recipe_that_is_no_booster_has_no_bound():
+    start = object()
+    assert EstimatorRecipe.of(DecisionTreeClassifier(), inputs=None).bounded(start, np.eye(2)) is start

@@ -4,7 +4,8 @@ import copy
 import inspect
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.flavors.lightgbm import text
 from churnflow.flavors.lightgbm.categories import match_columns
+from churnflow.flavors.shrinking import shrink
 from churnflow.runtime.nodes import Single
 
 _OBJECTIVES = "binary", "multiclass", "multiclassova", "cross_entropy"
@@ -42,6 +44,11 @@ class LightGbm(BoosterAdapter):
     packages = ("lightgbm",)
     flavors = ("lightgbm",)
     passes_params = False
+    # Each of LightGBM's aliases overrides `n_estimators`.
+    rounds_params = (
+        "num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees", "num_round", "num_rounds", "nrounds",
+        "num_boost_round", "max_iter", "n_estimators",
+    )  # fmt: skip
 
     @property
     def booster(self) -> Any:
@@ -196,8 +203,6 @@ class LightGbm(BoosterAdapter):
         return positions
 
     def merged(self, champion: Any, champion_share: float) -> Any:
-        from lightgbm import Booster
-
         if LightGbm.rank(champion) is None:
             return None
         old, new = LightGbm(champion).booster, self.booster
@@ -206,11 +211,25 @@ class LightGbm(BoosterAdapter):
         same_codes = all(list(before) == list(now[: len(before)]) for before, now in pairs)
         if not same_codes or not (both := text.merge(old.model_to_string(), new.model_to_string(), champion_share)):
             return None
+        return self._from_text(both)
+
+    def _shrunk(self, max_rounds: int, x: Any) -> Any:
+        saved = self.booster.model_to_string()
+        if (trees := text.plain_trees(saved)) is None:
+            return None
+        base = np.zeros(self.booster.num_model_per_iteration())
+        groups = shrink(trees, base, x, partial(self.booster.predict, pred_leaf=True), max_rounds)
+        return self._from_text(text.with_only(saved, chain.from_iterable(zip(*groups, strict=True))))
+
+    def _from_text(self, model_text: str) -> Any:
+        """A model like this one, with other trees."""
+        from lightgbm import Booster
+
         if self.is_bare:
-            return Booster(model_str=both)
+            return Booster(model_str=model_text)
         classifier = copy.copy(self.model)
-        # The public `booster_` is read-only.
-        classifier._Booster = Booster(model_str=both)
+        # The public `booster_` and `best_iteration_` are read-only.
+        classifier._Booster, classifier._best_iteration = Booster(model_str=model_text), 0
         return classifier
 
     @classmethod

@@ -1,12 +1,16 @@
 """Reading and editing LightGBM's model text, for what its API does not offer."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
+from churnflow.flavors.shrinking import Tree
+
 _OUTPUTS = re.compile(r"^(leaf_value|internal_value|leaf_const|leaf_coeff)=(.*)$", re.MULTILINE)
 _SAME_IN_BOTH = re.compile(r"^(?:num_class|feature_names|average_output)\b.*$", re.MULTILINE)
+_LEAVES = re.compile(r"^leaf_value=.*$", re.MULTILINE)
 _OBJECTIVE = re.compile(r"^objective=.*\n", re.MULTILINE)
 
 
@@ -42,9 +46,7 @@ def without_objective(text: str) -> str:
 
 def merge(champion: str, student: str, champion_share: float) -> str | None:
     """Both models' trees, each scaled by its share. None where their logits cannot be added."""
-    (old_head, *old_trees), (head, *trees) = (
-        re.split(r"\nTree=\d+\n", text.partition("end of trees")[0]) for text in (champion, student)
-    )
+    (old_head, *old_trees), (head, *trees) = _split(champion), _split(student)
     objectives = {line for text in (old_head, head) for line in _OBJECTIVE.findall(text)}
     if (
         _SAME_IN_BOTH.findall(old_head) != _SAME_IN_BOTH.findall(head)
@@ -54,8 +56,39 @@ def merge(champion: str, student: str, champion_share: float) -> str | None:
         return None
     scaled = [_scaled(tree, champion_share) for tree in old_trees]
     scaled += [_scaled(tree, 1 - champion_share) for tree in trees]
-    body = "".join(f"\nTree={number}\n{tree}" for number, tree in enumerate(scaled))
-    return re.sub(r"tree_sizes=.*\n", "", head) + body + student[student.index("end of trees") :]
+    return _with_trees(student, scaled)
+
+
+def plain_trees(text: str) -> list[Tree] | None:
+    """None where the logits are no sum of constant leaves, as in a random forest or in linear trees."""
+    if "\naverage_output" in text or "\nis_linear=1" in text:
+        return None
+    per_round = int(values(text, "num_tree_per_iteration")[0])
+    return [
+        Tree(number, np.array(values(tree, "leaf_value"), dtype=float)[:, None], number % per_round)
+        for number, tree in enumerate(_split(text)[1:])
+    ]
+
+
+def with_only(text: str, kept: Iterable[Tree]) -> str:
+    """The model with these of its trees, in this order and with these values."""
+    saved = _split(text)[1:]
+
+    def rewritten(tree: Tree) -> str:
+        line = f"leaf_value={' '.join(map(repr, tree.values[:, 0].tolist()))}"
+        return _LEAVES.sub(line, _scaled(saved[tree.number], tree.factor))
+
+    return _with_trees(text, map(rewritten, kept))
+
+
+def _split(text: str) -> list[str]:
+    """The header, and then each tree."""
+    return re.split(r"\nTree=\d+\n", text.partition("end of trees")[0])
+
+
+def _with_trees(text: str, trees: Iterable[str]) -> str:
+    body = "".join(f"\nTree={number}\n{tree}" for number, tree in enumerate(trees))
+    return re.sub(r"tree_sizes=.*\n", "", _split(text)[0]) + body + text[text.index("end of trees") :]
 
 
 def _scaled(tree: str, factor: float) -> str:

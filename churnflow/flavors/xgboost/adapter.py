@@ -3,11 +3,12 @@
 import copy
 import json
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
@@ -16,7 +17,7 @@ from churnflow.flavors.boosters import BoosterAdapter
 from churnflow.flavors.estimators import FitJob, Untrained, stopping_settings
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
-from churnflow.flavors.xgboost import trees
+from churnflow.flavors.xgboost import shrinking, trees
 from churnflow.flavors.xgboost.merging import merge
 from churnflow.runtime.nodes import Single
 
@@ -69,6 +70,9 @@ class XgBoost(BoosterAdapter):
         return None if self.booster.feature_names else self.booster.num_features()
 
     def categories(self, columns: Sequence[str], data: Dataset) -> dict[str, tuple[Any, ...]]:
+        return self._known_categories(columns)
+
+    def _known_categories(self, columns: Sequence[str]) -> dict[str, tuple[Any, ...]]:
         if self.unnamed_columns() or "c" not in (kinds := self.booster.feature_types or ()):
             return {}
         known = dict(self.booster.get_categories(export_to_arrow=True).to_arrow() or ())
@@ -179,6 +183,10 @@ class XgBoost(BoosterAdapter):
     def can_grow(self, start: Any) -> bool:
         return super().can_grow(start) and not self._is_forest and self.model.booster != "gblinear"
 
+    def lengthened(self, factor: float) -> dict[str, Any]:
+        """A forest is a single round."""
+        return {} if self._is_forest else super().lengthened(factor)
+
     def fit_keywords(self, job: FitJob) -> dict[str, Any]:
         keywords = super().fit_keywords(job)
         if job.start is not None:
@@ -191,10 +199,30 @@ class XgBoost(BoosterAdapter):
     def merged(self, champion: Any, champion_share: float) -> Any:
         if XgBoost.rank(champion) is None:
             return None
-        if (both := merge(XgBoost(champion)._served_trees(), self._served_trees(), champion_share)) is None:
+        return self._from_file(merge(XgBoost(champion)._served_trees(), self._served_trees(), champion_share))
+
+    def _shrunk(self, max_rounds: int, x: Any) -> Any:
+        if self._config["gradient_booster"]["name"] != "gbtree":
+            return None
+        served = self._served_trees()
+        return self._from_file(shrinking.within(served, max_rounds, x, partial(self._leaves, served)))
+
+    def _leaves(self, booster: Any, x: Any) -> np.ndarray:
+        from xgboost import DMatrix
+
+        if isinstance(x, pd.DataFrame):
+            # XGBoost refuses a category that it has not seen, so such a cell becomes a gap.
+            known = {name: values for name, values in self._known_categories(list(x)).items() if values}
+            x = x.assign(**{name: x[name].cat.set_categories(values) for name, values in known.items()})
+        rows = DMatrix(x, missing=getattr(self.model, "missing", None), enable_categorical=True)
+        return booster.predict(rows, pred_leaf=True, validate_features=False)
+
+    def _from_file(self, saved: bytearray | None) -> Any:
+        """A model like this one, with other trees."""
+        if saved is None:
             return None
         model = copy.deepcopy(self.model)
-        XgBoost(model).booster.load_model(both)
+        XgBoost(model).booster.load_model(saved)
         return model
 
     @classmethod

@@ -11,13 +11,15 @@ def merge(champion: Any, student: Any, champion_share: float) -> bytearray | Non
     """The JSON file of a booster with both boosters' trees. None where their logits cannot be added."""
     saved = [json.loads(part.save_raw("json")) for part in (champion, student)]
     learners = [part["learner"] for part in saved]
-    kinds = {(part["gradient_booster"]["name"], part["objective"]["name"].partition(":")[0]) for part in learners}
-    if kinds not in ({("gbtree", "binary")}, {("gbtree", "multi")}) or champion.feature_names != student.feature_names:
+    kinds = {part["objective"]["name"].partition(":")[0] for part in learners}
+    if kinds not in ({"binary"}, {"multi"}) or champion.feature_names != student.feature_names:
+        return None
+    if not all(map(has_plain_trees, learners)):
         return None
     old, new = (learner["gradient_booster"]["model"] for learner in learners)
     if len(old["trees"]) * (len(new["iteration_indptr"]) - 1) != len(new["trees"]) * champion.num_boosted_rounds():
         return None
-    margins = [_base_margin(learner) for learner in learners]
+    margins = [base_margin(learner) for learner in learners]
     for model, factor in ((old, champion_share), (new, 1 - champion_share)):
         for tree in model["trees"]:
             _move_leaves(tree, factor, 0)
@@ -31,9 +33,18 @@ def merge(champion: Any, student: Any, champion_share: float) -> bytearray | Non
     return bytearray(json.dumps(saved[1]).encode())
 
 
-def _base_margin(learner: dict[str, Any]) -> np.ndarray:
+def has_plain_trees(learner: dict[str, Any]) -> bool:
+    """Whether each leaf adds one number to one logit. That is not so under DART, or where leaves hold vectors."""
+    booster = learner["gradient_booster"]
+    return booster["name"] == "gbtree" and all(
+        int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in booster["model"]["trees"]
+    )
+
+
+def base_margin(learner: dict[str, Any]) -> np.ndarray:
+    """The logits before the first tree."""
     score = np.array(json.loads(learner["learner_model_param"]["base_score"]))
-    return logit(score) if learner["objective"]["name"] == "binary:logistic" else score
+    return logit(score) if learner["objective"]["name"] in ("binary:logistic", "reg:logistic") else score
 
 
 def _move_leaves(tree: dict[str, Any], factor: float, shift: float) -> None:

@@ -20,6 +20,9 @@ from churnflow.runtime.values import Features, select
 from churnflow.students.base import Cohort, Pupil
 from churnflow.students.estimators.recipes import EstimatorStudent
 
+# A booster is shrunk to this many times the rounds of its recipe before more trees are added to it.
+_MOST_GROWTH = 3
+
 
 class EstimatorRecipe(EstimatorStudent):
     """An untrained estimator, and the columns that it is given.
@@ -73,6 +76,11 @@ class EstimatorRecipe(EstimatorStudent):
             return None
         start = adapter_for(champion.native).warm_start()
         return start if start is not None and estimator_adapter(self.estimator()).can_grow(start) else None
+
+    def bounded(self, start: Any, x: Any) -> Any:
+        """`start`, shrunk on the encoded training rows `x` if it has outgrown the recipe. None if it cannot be."""
+        rounds = adapter_for(self.estimator()).planned_rounds()
+        return start if start is None or rounds is None else adapter_for(start).within(_MOST_GROWTH * rounds, x)
 
     def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
         assert isinstance(scorer, Estimator)

@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from churnflow.flavors.estimators import EstimatorAdapter, FitJob, Untrained, stopping_settings
+from churnflow.flavors.boosters import BoosterAdapter
+from churnflow.flavors.catboost import trees
+from churnflow.flavors.estimators import FitJob, Untrained, stopping_settings
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.runtime.values import positions
@@ -16,7 +19,7 @@ from churnflow.runtime.values import positions
 _CLASS_WEIGHTS = "class_weights", "auto_class_weights", "scale_pos_weight"
 _EARLY_STOPPING = "od_type", "od_wait", "od_pval", "early_stopping_rounds", "use_best_model", "best_model_min_trees"
 _SPECIAL_COLUMNS = "cat_features", "text_features", "embedding_features"
-_ROUNDS = "iterations", "n_estimators", "num_boost_round", "num_trees"
+_ROUNDS = "n_estimators", "num_boost_round", "num_trees", "iterations"
 # These belong to one run or one machine, and not to the recipe.
 _NOT_RECIPE = (
     "verbose",
@@ -28,16 +31,27 @@ _NOT_RECIPE = (
     "task_type",
     "devices",
 )
+# CatBoost refuses these in a fit that starts from given logits.
+_NOT_WARM = "boost_from_average", "posterior_sampling"
 
 
-class CatBoost(EstimatorAdapter):
+class CatBoost(BoosterAdapter):
     packages = ("catboost",)
     flavors = ("catboost",)
     passes_params = False
     text_type = "string"
+    rounds_params = _ROUNDS
+    default_rounds = 1000
 
     def is_trained(self) -> bool:
         return self.model.is_fitted()
+
+    def rounds(self) -> int:
+        return self.model.tree_count_
+
+    def predicts_likeliest(self) -> bool:
+        """Its file may hold a threshold."""
+        return False
 
     def column_names(self) -> Sequence[str]:
         return () if self.unnamed_columns() else self.model.feature_names_
@@ -74,7 +88,7 @@ class CatBoost(EstimatorAdapter):
             settings.pop(f"{kind}_features", None)
             names = found if self.unnamed_columns() else [model.feature_names_[at] for at in found]
             settings |= {f"{kind}_features": tuple(names)} if found else {}
-        leaves = np.asarray(model.get_leaf_weights()[: model.get_tree_leaf_counts()[0]])
+        leaves = trees.first_leaf_weights(model)
         weighted = not settings.keys() & _CLASS_WEIGHTS and not np.allclose(leaves, leaves.round(), atol=0.01, rtol=0)
         return Untrained(CatBoostClassifier(**settings), stopping, weighted=weighted)
 
@@ -93,6 +107,14 @@ class CatBoost(EstimatorAdapter):
             given = dict(zip(params.get("class_names", names), given, strict=False))
         return np.append(list(given.values()), 1.0)[positions(names, given)]
 
+    def can_grow(self, start: Any) -> bool:
+        if not super().can_grow(start) or not trees.has_plain_columns(start):
+            return False
+        if (is_symmetric := trees.is_symmetric(self.model.get_params())) != trees.is_symmetric(start.get_all_params()):
+            return False
+        # Only symmetric trees can keep two models' statistics of the same categorical column.
+        return is_symmetric or not start.get_cat_feature_indices()
+
     def fit(self, job: FitJob) -> Any:
         """A fitted model refuses `set_params`, so this builds one with the settings for training."""
         from catboost import Pool
@@ -110,9 +132,41 @@ class CatBoost(EstimatorAdapter):
             x, labels, weights = job.eval_set()
             special = {name: settings[name] for name in _SPECIAL_COLUMNS if name in settings}
             job = replace(job, keywords={"eval_set": Pool(x, labels, weight=weights, **special)})
-        model = type(self.model)(**settings | {"logging_level": "Silent", "allow_writing_files": False})
-        self.fit_as_set(model, job)
+        settings |= {"logging_level": "Silent", "allow_writing_files": False}
+        if job.start is not None and (grown := self._grown(settings, job)) is not None:
+            return grown
+        self.fit_as_set(model := type(self.model)(**settings), job)
         return model
+
+    def _grown(self, settings: Mapping[str, Any], job: FitJob) -> Any:
+        """The start's trees, and new ones that go on from its logits. None if CatBoost cannot join the two.
+
+        `init_model` does the same, but then averages the old and the new CTR tables, which changes what both predict.
+        """
+        from catboost import CatBoostError
+
+        settings = {name: value for name, value in settings.items() if name not in _NOT_WARM}
+        if not settings.keys() & {"learning_rate", "eta"}:
+            # The default would rise, since there are fewer rounds.
+            settings["learning_rate"] = job.start.get_all_params().get("learning_rate")
+        model = type(self.model)(**settings | self._warm_rounds() | {"model_shrink_rate": 0})
+
+        def fit(x: Any, labels: np.ndarray, **keywords: Any) -> None:
+            model.fit(x, labels, baseline=trees.logits(job.start, x, job.threads), **keywords)
+
+        try:
+            self.fit_as_set(SimpleNamespace(fit=fit), job)
+        except CatBoostError:  # A fault of the recipe or the rows will show again in the fresh fit.
+            return None
+        return trees.add(job.start, model, (1.0, 1.0))
+
+    def merged(self, champion: Any, champion_share: float) -> Any:
+        if CatBoost.rank(champion) is None:
+            return None
+        return trees.add(champion, self.model, (champion_share, 1 - champion_share))
+
+    def _shrunk(self, max_rounds: int, x: Any) -> Any:
+        return trees.within(self.model, max_rounds, x)
 
     @classmethod
     def save_native(cls, model: Any, interface: Interface, folder: Path) -> None:

@@ -1,0 +1,5 @@
+"""CatBoost."""
+
+from churnflow.flavors.catboost.adapter import CatBoost
+
+__all__ = ["CatBoost"]
