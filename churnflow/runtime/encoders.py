@@ -3,14 +3,17 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from .values import as_keys, as_numbers, folded, is_nested, select
+from .values import Cells, as_keys, as_numbers, cells_of, folded, is_nested, locate, select
 
 LARGEST = 1e4
+# Numbers are scaled in blocks of about this size: one row all at once, and many rows within the CPU's cache.
+_BLOCK_CELLS = 65_536
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d:?(?:\d\d)?)$"
 _WORD = re.compile(r"<br\s*/?>|(\w+(?:'\w+)?|[!?])")
 
@@ -32,18 +35,17 @@ class NumberColumn:
     def outputs(self) -> list[tuple[str, str | None]]:
         return [(self.name, None), (self.name, "")][: 1 + self.flag_missing]
 
-    def write(self, column: pd.Series, out: np.ndarray) -> None:
+    def read(self, table: pd.DataFrame, label: Any) -> np.ndarray:
+        cells = cells_of(table, label)
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and not self.dates:
+            return cells
+        column = table[label]
         if self.dates and column.dtype.kind in "iuf" and column.notna().any():
             raise ValueError(
                 f"Column {self.name!r} should hold dates such as 2026-03-31, but has the number "
                 f"{column.dropna().iloc[0]}. A spreadsheet may have saved them as day counts."
             )
-        numbers = (as_numbers(column) - self.center) / self.scale
-        missing = np.isnan(numbers)
-        numbers = np.where(missing, 0, numbers).clip(-LARGEST, LARGEST).astype(np.float32)
-        out[0] = np.arcsinh(numbers) if self.squash else numbers
-        if self.flag_missing:
-            out[1] = missing
+        return as_numbers(column)
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,45 @@ class CategoryColumn:
     def outputs(self) -> list[tuple[str, str | None]]:
         return [(self.name, category) for category in self.categories]
 
-    def write(self, column: pd.Series, out: np.ndarray) -> None:
-        codes, keys = as_keys(column)
-        spelling = folded if self.ignores_case else str
-        index = {spelling(category): position for position, category in enumerate(self.categories)}
-        found = np.array([index.get(spelling(key), -1) for key in keys])[codes]
-        out[:] = found == np.arange(len(out))[:, None]
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {self._spelling(category): position for position, category in enumerate(self.categories)}
+
+    def _spelling(self, key: str) -> str:
+        return folded(key) if self.ignores_case else key
+
+    def find(self, cells: Cells, first: int) -> np.ndarray:
+        """Each row's output, counting from `first`, or -1 for an unknown category."""
+        codes, keys = as_keys(cells)
+        found = (self._index.get(self._spelling(key)) for key in keys)
+        return np.array([-1 if position is None else first + position for position in found])[codes]
+
+
+class _Numbers:
+    """An encoder's number columns, with their settings as arrays so that many are scaled at once."""
+
+    def __init__(self, placed: list[tuple[NumberColumn, int]]) -> None:
+        """`placed` holds each column and the position of its first output."""
+        self.columns = [column for column, _ in placed]
+        self.values_at = np.array([at for _, at in placed], dtype=np.intp)
+        self.flags_at = np.array([at + 1 if column.flag_missing else -1 for column, at in placed], dtype=np.intp)
+        self.centers = np.array([[column.center] for column in self.columns], dtype=np.float64)
+        self.scales = np.array([[column.scale] for column in self.columns], dtype=np.float64)
+        self.squashed = np.array([[column.squash] for column in self.columns], dtype=bool)
+
+    def write(self, table: pd.DataFrame, labels: dict[str, Any], out: np.ndarray) -> None:
+        step = max(1, _BLOCK_CELLS // max(1, len(table)))
+        for start in range(0, len(self.columns), step):
+            block = slice(start, start + step)
+            read = [column.read(table, labels[column.name]) for column in self.columns[block]]
+            numbers = np.array(read, dtype=np.float64)
+            numbers -= self.centers[block]
+            numbers /= self.scales[block]
+            scaled = numbers.clip(-LARGEST, LARGEST, out=numbers).astype(np.float32)
+            if (missing := np.isnan(scaled)).any():
+                scaled[missing] = 0
+                out[self.flags_at[block]] = missing
+            out[self.values_at[block]] = np.arcsinh(scaled, out=scaled, where=self.squashed[block])
 
 
 @dataclass(frozen=True)
@@ -77,15 +112,29 @@ class TableEncoder:
     def outputs(self) -> list[tuple[str, str | None]]:
         return [output for column in self.columns for output in column.outputs]
 
+    def __hash__(self) -> int:
+        # An encoder is a cache key on every request, and hashing all its fields is slow.
+        return hash(self.inputs)
+
+    @cached_property
+    def _layout(self) -> tuple[_Numbers, list[tuple[CategoryColumn, int]], int]:
+        """The number columns, each category column with the position of its first output, and the width."""
+        *starts, width = accumulate((len(column.outputs) for column in self.columns), initial=0)
+        placed = list(zip(self.columns, starts, strict=True))
+        numbers = _Numbers([(column, at) for column, at in placed if isinstance(column, NumberColumn)])
+        return numbers, [(column, at) for column, at in placed if isinstance(column, CategoryColumn)], width
+
     def encode(self, features: Any) -> np.ndarray:
-        given = dict(zip(self.inputs, select(features, self.inputs), strict=True))
-        out = np.empty((len(self.outputs), len(given[self.inputs[0]])), dtype=np.float32)
-        start = 0
-        for column in self.columns:
-            stop = start + len(column.outputs)
-            column.write(given[column.name], out[start:stop])
-            start = stop
-        return out.T
+        table, found = locate(features, self.inputs)
+        labels = dict(zip(self.inputs, found, strict=True))
+        numbers, categories, width = self._layout
+        # The spare output at -1 takes what has none of its own: unknown categories, and gaps without a flag.
+        out = np.zeros((width + 1, len(table)), dtype=np.float32)
+        numbers.write(table, labels, out)
+        rows = np.arange(len(table))
+        for column, first in categories:
+            out[column.find(cells_of(table, labels[column.name]), first), rows] = 1
+        return out[:-1].T
 
 
 def words(text: object) -> list[str]:
@@ -99,6 +148,9 @@ class TextEncoder:
     column: str
     vocabulary: tuple[str, ...]
     length: int
+
+    def __hash__(self) -> int:
+        return hash((self.column, self.length))
 
     @cached_property
     def _index(self) -> dict[str, int]:
@@ -148,14 +200,46 @@ class Inputs:
     categories: tuple[tuple[str, tuple[Any, ...]], ...] = ()
     container: str = "table"
 
+    def __hash__(self) -> int:
+        return hash(self.columns)
+
+    @cached_property
+    def _known(self) -> dict[str, pd.Index]:
+        return {name: pd.Index(list(known)) for name, known in self.categories}
+
+    def _has_codes(self, name: str, dtype: Any) -> bool:
+        """Whether a column of this type numbers its categories as the booster does, if that knows any."""
+        if (known := self._known.get(name)) is None:
+            return True
+        return dtype.categories.dtype == known.dtype and dtype.categories.equals(known)
+
+    def _fits(self, table: pd.DataFrame, labels: list[Any]) -> bool:
+        for name, label, kind in zip(self.columns, labels, self.types, strict=True):
+            cells = cells_of(table, label)
+            if not (_has_type(cells, kind) and self._has_codes(name, cells.dtype)):
+                return False
+        return True
+
+    def _table(self, features: Any) -> pd.DataFrame:
+        """Always a deep copy: scikit-learn's steps with `copy=False` write even to pandas' read-only arrays."""
+        table, labels = locate(features, self.columns)
+        # With many rows, `copy` is the slower way, since it may copy them twice.
+        if table.size <= _BLOCK_CELLS and self._fits(table, labels):
+            table = (table if labels == table.columns.tolist() else table[labels]).copy()
+            if labels != list(self.columns):
+                table.columns = list(self.columns)
+            return table
+        wanted = zip(self.columns, labels, self.types, strict=True)
+        columns = {name: _cast(table[label], kind) for name, label, kind in wanted}
+        for name, known in self.categories:
+            if not self._has_codes(name, dtype := columns[name].dtype):
+                categories = list(dict.fromkeys([*known, *dtype.categories]))
+                columns[name] = columns[name].cat.set_categories(categories)
+        return pd.DataFrame(columns)
+
     def encode(self, features: Any) -> Any:
         if self.columns:
-            columns = select(features, self.columns)
-            cast = [_cast(column, kind) for column, kind in zip(columns, self.types, strict=True)]
-            features = pd.DataFrame(dict(zip(self.columns, cast, strict=True)))
-            for name, known in self.categories:
-                column = features[name].cat
-                features[name] = column.set_categories(list(dict.fromkeys([*known, *column.categories])))
+            features = self._table(features)
         if self.container == "dict":
             return {name: column.to_numpy().reshape(len(column), *self.shape) for name, column in features.items()}
         if self.tensor is None:
@@ -186,8 +270,14 @@ def _without_zone(column: pd.Series) -> pd.Series:
     return in_utc
 
 
+def _has_type(column: pd.Series | Cells, kind: str | None) -> bool:
+    if kind == "string" and column.dtype == object:
+        return pd.api.types.infer_dtype(column, skipna=False) == "string"
+    return kind is None or column.dtype == kind
+
+
 def _cast(column: pd.Series, kind: str | None) -> pd.Series:
-    if kind is None or column.dtype == kind:
+    if kind is None or _has_type(column, kind):
         return column
     if kind in ("string", "category"):
         numeric = column.dtype.kind in "iuf"
@@ -196,10 +286,12 @@ def _cast(column: pd.Series, kind: str | None) -> pd.Series:
         if numeric:
             codes, keys = as_keys(column)
             column = pd.Series(np.array([key or None for key in keys])[codes], index=column.index)
-        text = column.astype(str).astype(object).where(column.notna(), np.nan)
+        gaps = column.isna().to_numpy()
+        is_text = column.dtype == object and _has_type(column[~gaps], kind)
+        text = (column if is_text else column.astype(str).astype(object)).where(~gaps, np.nan)
         # To scikit-learn's encoders, None and NaN are two categories.
-        if column.dtype == object and column.hasnans:
-            text[[cell is None for cell in column]] = None
+        if column.dtype == object:
+            text.iloc[np.flatnonzero(gaps)[[cell is None for cell in column[gaps]]]] = None
         return text
     if kind.startswith("datetime"):
         return _without_zone(column).astype(kind)

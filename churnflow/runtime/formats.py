@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,13 @@ class OutputFormat:
         return bool({"detail", "echo"} & set(self.fields))
 
     def read(self, output: Any, classes: Sequence[Any], threshold: float | None) -> Predictions:
+        if self.fields == ("label",) and _is_plain_vector(output):
+            return _read_labels(output.ravel())
         table = tabulate(output)
         columns = {field: table.iloc[:, position] for position, field in enumerate(self.fields)}
         probabilities = self._probabilities(columns)
         if "label" in columns:
-            if columns["label"].hasnans:
-                raise ValueError("The model gave no label for some rows.")
-            codes, values = pd.factorize(columns["label"])
-            predictions = Predictions(tuple(values.tolist()), codes)
+            predictions = _read_labels(columns["label"])
             if probabilities is None:
                 return predictions
             return Predictions(tuple(classes), predictions.over(classes).labels, probabilities)
@@ -132,13 +132,33 @@ def tabulate(output: Any) -> pd.DataFrame:
     return pd.DataFrame(output if plain else np.asarray(output))
 
 
+def _is_plain_vector(output: Any) -> bool:
+    """Whether it holds one number or text a row, which reads the same without the cost of a table."""
+    if type(output) is not np.ndarray or output.dtype.kind not in "biuUO":
+        return False
+    return output.ndim == 1 or output.shape[1:] == (1,)
+
+
+def _read_labels(labels: pd.Series | np.ndarray) -> Predictions:
+    codes, values = pd.factorize(labels)
+    if (codes < 0).any():
+        raise ValueError("The model gave no label for some rows.")
+    return Predictions(tuple(values.tolist()), codes)
+
+
+@lru_cache(maxsize=16, typed=True)
+def _class_array(*classes: Any) -> np.ndarray:
+    """Each class is an argument of its own, so that the cache tells 1 from 1.0 and True."""
+    return pd.Index(classes).to_numpy()
+
+
 def _class(field: str) -> int:
     return int(field.partition(":")[2] or 0)
 
 
 def _values(field: str, predictions: Predictions) -> np.ndarray:
     if field == "label":
-        return pd.Index(predictions.classes).to_numpy()[predictions.labels]
+        return _class_array(*predictions.classes)[predictions.labels]
     if field == "index":
         return predictions.labels
     if field == "top_score":

@@ -26,16 +26,16 @@ class Predictions:
 
     def over(self, classes: Sequence[Any]) -> "Predictions":
         """The same predictions, numbered by another list of classes, which must hold all of these."""
-        where = positions(self.classes, classes)
-        if np.array_equal(where, np.arange(len(classes))):
-            return Predictions(tuple(classes), self.labels, self.probabilities)
+        classes = tuple(classes)
+        if classes == self.classes or np.array_equal(where := positions(self.classes, classes), range(len(classes))):
+            return Predictions(classes, self.labels, self.probabilities)
         if (where < 0).any():
             raise ValueError(f"The model answered {self.classes[where.argmin()]!r}, which is no known class.")
         if self.probabilities is None:
-            return Predictions(tuple(classes), where[self.labels])
+            return Predictions(classes, where[self.labels])
         probabilities = np.zeros((len(self.labels), len(classes)), dtype=self.probabilities.dtype)
         probabilities[:, where] = self.probabilities
-        return Predictions(tuple(classes), where[self.labels], probabilities)
+        return Predictions(classes, where[self.labels], probabilities)
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         probabilities = None if self.probabilities is None else self.probabilities[rows]

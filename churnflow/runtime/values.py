@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 Features: TypeAlias = pd.DataFrame | np.ndarray
+Cells: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 # pandas reads most of these as missing and other readers keep them, so a feature treats both alike.
 MISSING_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
@@ -33,7 +34,9 @@ def folded(key: str) -> str:
 
 def is_nested(column: pd.Series) -> bool:
     """Whether its cells are lists or records."""
-    filled = column.dropna() if column.dtype == object else column[:0]
+    if column.dtype != object or isinstance(next(iter(column), None), str):
+        return False
+    filled = column.dropna()
     return len(filled) > 0 and isinstance(filled.iloc[0], np.ndarray | list | dict)
 
 
@@ -43,21 +46,26 @@ def positions(values: Iterable[object], among: Iterable[object]) -> np.ndarray:
     return np.array([index.get(key_of(value), -1) for value in values], dtype=np.intp)
 
 
-def as_keys(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def as_keys(column: pd.Series | Cells) -> tuple[np.ndarray, list[str]]:
     """A code per row and the key of each code. Missing values have the key "" and come last."""
-    codes, values = pd.factorize(column.map(str, na_action="ignore") if is_nested(column) else column)
-    keys = [key_of(value) for value in values.tolist()]
+    if len(column) == 1 and isinstance(cell := getattr(column, "array", column)[0], str | np.integer):
+        # Factorizing costs many times as much as reading a request's one cell.
+        codes, values = np.zeros(1, dtype=np.intp), [cell]
+    else:
+        column = pd.Series(column, dtype=column.dtype, copy=False)
+        codes, distinct = pd.factorize(column.map(str, na_action="ignore") if is_nested(column) else column)
+        values = distinct.tolist()
+    keys = [key_of(value) for value in values]
     return codes, [*("" if key.lower() in MISSING_WORDS else key for key in keys), ""]
 
 
 def parse_numbers(keys: Sequence[str]) -> np.ndarray:
     """Numbers from text, ISO dates as seconds since 1970, and NaN for anything else."""
-    text = pd.Series(keys, dtype=object)
-    numbers = pd.to_numeric(text, errors="coerce").to_numpy(dtype=np.float64, copy=True)
-    dates = text[np.isnan(numbers)]
-    dates = dates[dates.str.match(ISO_DATE)]
-    if len(dates):
-        numbers[dates.index] = _seconds(pd.to_datetime(dates, errors="coerce", format="ISO8601", utc=True))
+    text = np.array(keys, dtype=object)
+    numbers = pd.to_numeric(text, errors="coerce").astype(np.float64)
+    if dates := [at for at in np.flatnonzero(np.isnan(numbers)) if re.match(ISO_DATE, text[at])]:
+        times = pd.to_datetime(pd.Series(text[dates], dtype=object), errors="coerce", format="ISO8601", utc=True)
+        numbers[dates] = _seconds(times)
     return numbers
 
 
@@ -90,20 +98,35 @@ def find_column(table: pd.DataFrame, name: object) -> Any:
     return found[0] if len(found) == 1 else None
 
 
-def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
-    """The named columns of a table, or the columns of a plain matrix in order."""
+def locate(features: Any, names: Sequence[str]) -> tuple[pd.DataFrame, list[Any]]:
+    """The features as a table, and its label for each name. A plain matrix has its columns in their order."""
     if isinstance(features, dict):
         features = {name: np.ravel(cells) if np.ndim(cells) > 1 else cells for name, cells in features.items()}
     elif not isinstance(features, pd.DataFrame):
         matrix = np.asarray(features, dtype=object if isinstance(features, list) else None)
         features = pd.DataFrame(matrix.reshape(len(matrix), -1))
-    table = pd.DataFrame(features)
-    if list(table.columns) == list(range(len(names))):
-        return [table[position] for position in table.columns]
+    table = features if type(features) is pd.DataFrame else pd.DataFrame(features)
+    labels = table.columns.tolist()
+    if labels in (list(names), list(range(len(names)))):
+        return table, labels
     labels = [find_column(table, name) for name in names]
     if missing := [name for name, label in zip(names, labels, strict=True) if label is None]:
         raise ValueError(f"The data lacks columns that the model takes: {', '.join(map(repr, missing[:8]))}.")
+    return table, labels
+
+
+def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
+    """The named columns of a table, or the columns of a plain matrix in order."""
+    table, labels = locate(features, names)
     return [table[label] for label in labels]
+
+
+def cells_of(table: pd.DataFrame, label: Any) -> Cells:
+    """A column's own array, only for reading.
+
+    This private method is the one way around building a Series, which on one row costs more than all the rest.
+    """
+    return table._get_column_array(table.columns.get_loc(label))
 
 
 def as_pandas(data: Any) -> Any:
