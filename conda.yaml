@@ -16,6 +16,7 @@ dependencies:
       - filelock>=3.13
       - jinja2>=3.1
       - joblib>=1.3
+      - lightgbm>=4.5
       - matplotlib>=3.9
       - numpy>=2
       - openpyxl>=3.1

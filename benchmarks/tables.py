@@ -4,22 +4,12 @@ import os
 from pathlib import Path
 
 import lightgbm
-import mlflow.lightgbm
-import numpy as np
-import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from churnflow.data.dataset import load
-from churnflow.data.splitting import split
-from churnflow.flavors.saving import quiet_mlflow
-from churnflow.models.annotating import annotate
-from churnflow.models.card import Card
-from churnflow.models.interface import first_interface
-from churnflow.search.runners import InProcess
-from churnflow.search.stages import train_plain
-from churnflow.students.task import Task
-from churnflow.students.training_set import TrainingSet
-from churnflow.workflows import rows
-from churnflow.workflows.request import Request
 
 TABLES = {
     "News": ("online_news.parquet", "popular"),
@@ -41,13 +31,10 @@ def read(name):
     return frame.rename(columns={target: "target"})
 
 
-def table(name, seed):
-    """The rows with a `key` column to split on, and whether that is a time. Equal rows share a key."""
-    frame = read(name)
-    if name == "Electricity":
-        return frame.assign(key=np.arange(len(frame))), {"time": "key"}
-    copies = pd.factorize(pd.util.hash_pandas_object(frame.drop(columns="target"), index=False))[0]
-    return frame.assign(key=copies + seed * 10**7), {"id": "key"}
+def features_and_labels(name, shuffle=None):
+    """In the file's order, or shuffled with that seed."""
+    frame = read(name) if shuffle is None else read(name).sample(frac=1, random_state=shuffle, ignore_index=True)
+    return with_categories(frame.drop(columns="target")), frame.target.astype(str)
 
 
 def with_categories(features):
@@ -59,30 +46,15 @@ def booster(seed):
     return lightgbm.LGBMClassifier(random_state=seed, verbose=-1, n_jobs=1, min_child_weight=0.1)
 
 
-def save_champion(kind, frame, keys, seed, folder, fraction=0.4):
-    """An MLP or a LightGBM model on a fraction of the training rows: the oldest, or else random ones."""
-    request = Request.of({"data": frame, "target": "target", **keys})
-    first = rows.without_champion(request)
-    recipe = rows.split_recipe(None, first.names, request.options, request.config)
-    parts = split(first.data, recipe)
-    order = parts.training if "time" in keys else np.random.default_rng(seed).permutation(parts.training)
-    own = np.sort(order[: int(fraction * len(order))])
-    if kind == "LightGBM":
-        trees = booster(seed).fit(with_categories(frame[list(first.names)]).iloc[own], frame.target.iloc[own])
-        with quiet_mlflow():
-            mlflow.lightgbm.save_model(trees, folder, serialization_format="cloudpickle", pip_requirements=[])
-        parts.lineage.save(folder)
-        return
-    # It stops early on rows of its own, not on the retrain's selection rows.
-    fitting, stopping = np.split(own if "time" in keys else order[: len(own)], [int(0.85 * len(own))])
-    task = Task(
-        classes=first.classes,
-        names=first.names,
-        training=first.rows.take(fitting),
-        selection=first.rows.take(stopping),
-        seed=rows.seed_for(seed, 0),
+def network(seed):
+    """A scikit-learn pipeline, as a team would write one."""
+    categories = (
+        OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        make_column_selector(dtype_include="category"),
     )
-    node = train_plain(TrainingSet.of(task, first.student), InProcess(request.config))
-    first.student.save(node, first_interface(frame, first.names, first.classes), folder)
-    card = Card(classes=first.classes, split=recipe, inputs=first.names, student=first.student.recipe)
-    annotate(folder, card, parts.lineage, {}, {})
+    columns = make_column_transformer(categories, remainder=StandardScaler())
+    settings = {"batch_size": 256, "learning_rate_init": 0.005, "early_stopping": True, "n_iter_no_change": 5}
+    return make_pipeline(columns, MLPClassifier((64, 32), random_state=seed, **settings))
+
+
+RECIPES = {"LightGBM": booster, "MLP": network}

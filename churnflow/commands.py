@@ -8,6 +8,9 @@ _MODELS = "positive classes output output_column champion_threshold"
 _BOTH = f"{_MODELS} candidate_classes candidate_output candidate_threshold"
 _JUDGING = f"unseen {_KEYS} {_WEIGHTS} slice no_rows report summary"
 
+# Flags that switch off a parameter of the Python functions.
+NEGATED = {"no_rows": "log_rows", "no_refit": "refit"}
+
 # Name: (what it does, its options).
 COMMANDS = {
     "demo": ("Train, retrain and promote on bundled data.", "json"),
@@ -18,7 +21,7 @@ COMMANDS = {
     "retrain": (
         "Train students against the champion, register the best as challenger, and judge it.",
         f"model data target {_SEEN} holdout holdout_since unlabelled student method config policy max_bad_churn "
-        f"single_model pyfunc_only seed ray_address resume promote strict alias {_MODELS} {_JUDGING} {_FILE}",
+        f"single_model pyfunc_only no_refit seed ray_address resume promote strict alias {_MODELS} {_JUDGING} {_FILE}",
     ),
     "stabilize": (
         "Remove the needless flips from a version that you trained, register the result as challenger, and judge it.",

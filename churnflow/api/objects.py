@@ -33,6 +33,7 @@ def fit(
     max_bad_churn: float | str | None = None,
     single_model: bool = False,
     pyfunc_only: bool = False,
+    refit: bool = True,
     seed: int = 0,
     ray_address: str | None = None,
     id: str | None = None,
@@ -71,6 +72,7 @@ def fit(
         max_bad_churn: Pick the best candidate within this budget, such as 0.01 or "1%".
         single_model: The winner must be one model, and not a guard that holds several.
         pyfunc_only: The saved model need not keep the champion's native flavor.
+        refit: Train the winner on every row. False serves exactly the model that was judged, on 70% of them.
         seed: For training. The split ignores it.
         ray_address: "local" to train on a Ray that is started here, or a cluster's address. By default, students
             train in this process.

@@ -99,6 +99,7 @@ def retrain(
     max_bad_churn: float | str | None = None,
     single_model: bool = False,
     pyfunc_only: bool = False,
+    refit: bool = True,
     seed: int = 0,
     ray_address: str | None = None,
     resume: bool = False,
@@ -146,6 +147,7 @@ def retrain(
         max_bad_churn: Pick the best candidate within this budget, such as 0.01 or "1%".
         single_model: The winner must be one model, and not a guard that holds several.
         pyfunc_only: Production uses only pyfunc, so the champion's native flavor need not be kept.
+        refit: Train the winner on every row. False serves exactly the model that was judged, on 70% of them.
         seed: For training and sampling. The split ignores it.
         ray_address: A Ray cluster to join. By default Ray starts here, on loopback.
         resume: Go on with this model's interrupted retrain.

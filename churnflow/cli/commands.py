@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from churnflow.cli.options import with_options
-from churnflow.commands import COMMANDS
+from churnflow.commands import COMMANDS, NEGATED
 from churnflow.errors import ChurnflowError, InputError
 
 VERDICT_CODES = {"reject": 3, "inconclusive": 4}
@@ -50,8 +50,7 @@ def _output_held_back() -> Iterator[None]:
 
 def run(command: str, options: dict[str, Any]) -> int:
     as_json, strict = options.pop("json"), options.pop("strict", command == "promote")
-    if "no_rows" in options:
-        options["log_rows"] = not options.pop("no_rows")
+    options |= {name: not options.pop(flag) for flag, name in NEGATED.items() if flag in options}
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")

@@ -60,6 +60,7 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
         _flag("--pyfunc-only", "The candidate need not keep the champion's native flavor."),
         False,
     ),
+    "no_refit": (_flag("--no-refit", "Serve exactly the model that was judged, not a refit on every row."), False),
     "seed": (
         Annotated[int, Option(metavar="N", min=0, help="For training and sampling. The split ignores it.")],
         0,

@@ -19,6 +19,13 @@ class Weighting:
     strata: np.ndarray | None = None
     groups: np.ndarray | None = None
 
+    def take(self, rows: np.ndarray) -> "Weighting":
+        """Strata and groups are numbered afresh, since some may have no rows left."""
+        numbers = (
+            None if own is None else np.unique(own[rows], return_inverse=True)[1] for own in (self.strata, self.groups)
+        )
+        return Weighting(None if self.weights is None else self.weights[rows], *numbers)
+
 
 def weigh(rows: int, sample_weight: Any, strata: Any, shares: Mapping[Any, Any] | None, groups: Any) -> Weighting:
     for name, values in (("weights", sample_weight), ("strata", strata), ("groups", groups)):

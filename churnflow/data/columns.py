@@ -96,6 +96,14 @@ def fit_table(
     return encoder
 
 
+def is_table(features: Features, names: Sequence[str]) -> bool:
+    """Whether some column holds numbers or categories. Images and plain text do not."""
+    try:
+        return features.ndim == 2 and bool(fit_table(features[:5000], names).outputs)
+    except InputError:
+        return False
+
+
 def count_keys(column: pd.Series) -> pd.Series:
     """The number of rows of each key, whatever its letter case. Gaps have the key ""."""
     codes, keys = as_keys(column)

@@ -9,8 +9,11 @@ _NEIGHBOURS = 8
 _LEAF_ROWS = 512
 
 
-def perturb(features: Features, encoded: np.ndarray, count: int, seed: int) -> Features:
-    """Each new row mixes a real row with a near one, column by column. `encoded` says what is near."""
+def perturb(features: Features, encoded: np.ndarray, count: int, seed: int) -> tuple[Features, np.ndarray]:
+    """Each new row mixes a real row with a near one, column by column. `encoded` says what is near.
+
+    Also returns the positions of those two rows, as 2 by `count`.
+    """
     random, table = np.random.default_rng(seed), pd.DataFrame(features)
     rows = np.resize(random.permutation(len(table)), count)
     near = _neighbours(encoded, random)
@@ -27,7 +30,8 @@ def perturb(features: Features, encoded: np.ndarray, count: int, seed: int) -> F
             mixed = pd.Series(np.where(np.isfinite(between), between, mixed)).astype(column.dtype)
         columns[name] = mixed
     made = pd.DataFrame(columns)
-    return made if isinstance(features, pd.DataFrame) else made.to_numpy(dtype=features.dtype)
+    parents = np.stack([rows, others])
+    return made if isinstance(features, pd.DataFrame) else made.to_numpy(dtype=features.dtype), parents
 
 
 def _neighbours(points: np.ndarray, random: np.random.Generator) -> np.ndarray:

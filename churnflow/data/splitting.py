@@ -9,6 +9,7 @@ from pydantic import PositiveFloat, model_validator
 from churnflow.console import note
 from churnflow.data.dataset import Dataset
 from churnflow.data.fingerprints import hash_columns, hash_features, mix, spread_copies
+from churnflow.data.folds import Folds, cross_fitted, forward, uniform
 from churnflow.data.lineage import Lineage
 from churnflow.data.recognition import GATE, NEW, SELECTION, TRAINING, KnownRows, Match
 from churnflow.data.times import times
@@ -16,6 +17,7 @@ from churnflow.errors import InputError
 from churnflow.settings import Settings
 
 _NAMES = "training", "selection", "gate"
+_ALL_SEEN = " The champion has seen the rest; add rows that it has not. If these are new, pass --unseen."
 
 
 class SplitRatios(Settings):
@@ -79,6 +81,7 @@ class Split:
         left_out: How many rows do not judge, because the champion has seen them.
         lineage: Of these rows.
         inherited: Of the champion's other rows, for a model that builds on it.
+        folds: Set where every row trains. The selection rows are then also the gate rows.
     """
 
     training: np.ndarray
@@ -89,12 +92,19 @@ class Split:
     left_out: int
     lineage: Lineage
     inherited: Lineage
+    folds: Folds | None = None
 
     @property
     def sizes(self) -> dict[str, int]:
         return {name: len(getattr(self, name)) for name in _NAMES}
 
     def __str__(self) -> str:
+        if self.folds:
+            how, count = "forward" if self.folds.forward else "out of fold", len(self.folds.each)
+            return (
+                f"all {len(self.training):,} rows train, and {len(self.gate):,} new ones select and judge, predicted "
+                f"{how} in {count} fold{'s' if count > 1 else ''}"
+            )
         return ", ".join(f"{size:,} {name}" for name, size in self.sizes.items() if size) + " rows"
 
 
@@ -119,6 +129,37 @@ def split(
     else:
         parts = _unskewed(_by_hash(recipe.hashes(data), recipe.shares), recipe.shares.fractions, recipe)
     return _finished(data, recipe, parts, match, inherited, needed=(TRAINING, SELECTION, GATE))
+
+
+def split_for_refit(
+    data: Dataset, recipe: SplitRecipe, champion: Lineage, count: int, *, unseen: bool = False
+) -> Split:
+    """Every row trains, and those that the champion has not seen judge, in at most `count` folds."""
+    match, inherited = _find_seen(data, recipe, champion, unseen, refuse_doubt=True)
+    hashes, fractions, is_new = recipe.hashes(data), recipe.shares.fractions, ~match.seen
+    if not is_new.any():
+        raise InputError(f"No rows are left to judge on among the {len(data):,} rows.{_ALL_SEEN}")
+    if recipe.time:
+        folds = forward(times(data, recipe.time), hashes, is_new, count, fractions[1:].sum())
+    else:
+        _unskewed(_by_hash(hashes, recipe.shares), fractions, recipe)
+        folds = cross_fitted(hashes, is_new, count)
+    if len(np.unique(folds.groups)) < 2:
+        raise InputError(
+            f"Splitting {recipe} leaves {len(folds.judging):,} of the {is_new.sum():,} new rows to judge on, with too "
+            "few distinct values to split on: add rows, or name a finer --id, --group or --time column."
+        )
+    return Split(
+        training=np.arange(len(data)),
+        selection=folds.judging,
+        gate=folds.judging,
+        new=np.flatnonzero(match.parts == NEW),
+        untaught=int((match.parts > TRAINING).sum()),
+        left_out=int(match.seen.sum()),
+        lineage=Lineage((recipe.remember(data, np.full(len(data), TRAINING)),), complete=True),
+        inherited=inherited,
+        folds=folds,
+    )
 
 
 def split_for_judging(data: Dataset, recipe: SplitRecipe, models: Lineage, *, unseen: bool = False) -> Split:
@@ -152,9 +193,8 @@ def _finished(
     parts = np.minimum(parts, match.parts)
     rows = [np.flatnonzero(parts == part) for part in (TRAINING, SELECTION, GATE)]
     for part in (part for part in needed if not len(rows[part])):
-        cause = " The champion has seen the rest; add rows that it has not. If these are new, pass --unseen."
         raise InputError(
-            f"No {_NAMES[part]} rows are left among the {len(data):,} rows.{cause if match.seen.any() else ''}"
+            f"No {_NAMES[part]} rows are left among the {len(data):,} rows.{_ALL_SEEN if match.seen.any() else ''}"
         )
     used = np.flatnonzero(parts >= TRAINING)
     own = recipe.remember(data if len(used) == len(data) else data.take(used), parts[used])
@@ -180,12 +220,8 @@ def _leaving_new_rows_to_train(fractions: np.ndarray, match: Match) -> np.ndarra
     return np.array([1 - judging, *(fractions[1:] * judging / usual)]) if judging < usual else fractions
 
 
-def _uniform(hashes: np.ndarray) -> np.ndarray:
-    return (hashes >> np.uint64(11)) / 2.0**53
-
-
 def _by_hash(hashes: np.ndarray, shares: SplitRatios) -> np.ndarray:
-    return np.searchsorted(shares.fractions.cumsum()[:2], _uniform(hashes), side="right")
+    return np.searchsorted(shares.fractions.cumsum()[:2], uniform(hashes), side="right")
 
 
 def _by_time(moments: np.ndarray, fractions: np.ndarray) -> np.ndarray:
@@ -203,7 +239,7 @@ def _selection_or_gate(data: Dataset, recipe: SplitRecipe) -> np.ndarray:
     hashes = recipe.hashes(data)
     usual, drawn = (
         _by_hash(hashes, recipe.shares),
-        np.where(_uniform(mix(hashes)) < fractions[SELECTION], SELECTION, GATE),
+        np.where(uniform(mix(hashes)) < fractions[SELECTION], SELECTION, GATE),
     )
     return np.where(usual == TRAINING, drawn, usual)
 

@@ -1,41 +1,123 @@
-"""The rows on which a single student learns the ensemble's probabilities."""
+"""The rows on which one model learns the ensemble's probabilities, and the small model that a guard serves."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from churnflow.data.columns import fit_table
+from churnflow.data.folds import TRAINS, Fold
 from churnflow.data.perturbing import perturb
-from churnflow.ensemble.predictor import Predictor
-from churnflow.runtime.nodes import Node
-from churnflow.students.estimators.recipes import EstimatorStudent
+from churnflow.ensemble.members import category_ranges
+from churnflow.methods import Lesson, Method, Rows
+from churnflow.runtime.encoders import TableEncoder
+from churnflow.runtime.nodes import Mixture, Node, Pool, lead
+from churnflow.runtime.predictions import Predictions
+from churnflow.runtime.values import take
+from churnflow.students.helpers import HelperTrees
 from churnflow.students.task import Task
 from churnflow.students.training_set import TrainingSet, encode
 
-_MADE_UP_ROWS = 60_000
-_MADE_UP_PER_ROW = 4
+_MOST_REAL_ROWS = 250_000
+_MOST_MADE_UP_ROWS, _MADE_UP_PER_ROW, _LEAST_TO_PERTURB = 40_000, 3, 20
+# A student also learns a little beyond the rows that it will be asked about.
+_WIDER = 1.15
+_COMPACT = {"learning_rate": 0.18, "num_leaves": 40, "feature_fraction_bynode": 0.5, "min_data_in_leaf": 10}
+# The rounds grow with the square root of the table's rows, from the first number here to the second.
+_COMPACT_ROUNDS, _ROWS_FOR_LEAST_ROUNDS = (150, 600), 40_000
 
 
-def taught_by(ensemble: Node, task: Task, plain: TrainingSet, on_selection: Predictor) -> TrainingSet:
-    """The training and unlabelled rows, and on a table made-up rows near them.
+class Imitation(Method):
+    """The target is the ensemble's probabilities."""
+
+    name = "imitation"
+    learns_from_ensemble = True
+
+    def lesson(self, rows: Rows) -> Lesson:
+        return Lesson(rows.best_guess)
+
+
+def compact_student(encoder: TableEncoder, rows: int) -> HelperTrees:
+    rounds = np.clip(_COMPACT_ROUNDS[0] * (rows / _ROWS_FOR_LEAST_ROUNDS) ** 0.5, *_COMPACT_ROUNDS)
+    return HelperTrees(categories=category_ranges(encoder), rounds=int(rounds), params=_COMPACT)
+
+
+def without_champion(full: Mixture, champion: Node, groups: Sequence[Sequence[Node]]) -> Mixture:
+    """What students imitate. The champion's own noise is hard to learn, and can be mixed in exactly afterwards."""
+    pools = [pool for pool in full.pools if champion not in pool.models]
+    pools = pools or [Pool(tuple(models), (1.0,) * len(models)) for models in groups]
+    scale = sum(pool.exponent for pool in full.pools) / sum(pool.exponent for pool in pools)
+    return replace(full, pools=tuple(replace(pool, exponent=scale * pool.exponent) for pool in pools))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeachingRows:
+    """Training and unlabelled rows, and on a table made-up rows near those on which the champion is unsure.
 
     A model's probabilities on its own training rows say little about those on other rows.
+
+    Attributes:
+        is_close: The mask of the rows on which the champion could be overruled.
+        folds: The task's, with a role for each of these rows.
     """
-    rows = task.training
-    if task.unlabelled is not None:
-        rows = rows.with_unlabelled(task.as_champion_labels(task.unlabelled))
-    if task.is_table:
-        features = task.training.x[list(task.names)] if task.names else task.training.x
-        # Boosting grows a tree per class, so its rows cost more as classes grow.
-        cost = 1 + len(task.classes) // 5 if isinstance(plain.student, EstimatorStudent) else 1
-        count = min(_MADE_UP_PER_ROW * len(features), _MADE_UP_ROWS // cost)
-        made_up = perturb(features, encode(fit_table(features, task.names), features), count, task.seed)
-        rows = replace(rows, x=rows.x[list(task.names)] if task.names else rows.x)
-        rows = rows.with_unlabelled(task.as_champion_labels(made_up))
-    probabilities = task.predict(ensemble, rows.x).soft.astype(np.float32)
-    # The ensemble's probabilities already reflect any row and class weights.
-    return replace(
-        plain,
-        training=replace(rows, x=encode(plain.encoder, rows.x), ensemble=probabilities, weights=1.0),
-        validation=replace(plain.validation, ensemble=on_selection(ensemble).soft, weights=1.0),
-    )
+
+    rows: Rows
+    is_close: np.ndarray
+    folds: tuple[Fold, ...]
+
+    @classmethod
+    def of(cls, task: Task, class_costs: Sequence[float], max_lead: float | None, *, only_close: bool) -> Self:
+        def close(rows: Rows) -> np.ndarray:
+            leads = lead(Predictions(task.classes, rows.champion, rows.teacher), class_costs)
+            return leads <= (np.inf if max_lead is None else _WIDER * abs(max_lead))
+
+        real = task.training
+        real = replace(real, x=real.x[list(task.names)], times=None) if task.names else replace(real, times=None)
+        roles = [fold.roles for fold in task.each_fold]
+        if task.unlabelled is not None:
+            real = real.with_unlabelled(task.as_champion_labels(task.unlabelled))
+            roles = [np.pad(own, (0, len(task.unlabelled)), constant_values=TRAINS) for own in roles]
+        is_close = close(real)
+        is_close |= is_close.sum() < _LEAST_TO_PERTURB
+        kept = np.flatnonzero(is_close) if only_close else np.arange(len(real))
+        kept = kept[:: 1 + len(kept) // _MOST_REAL_ROWS] if task.is_table else kept
+        rows, roles, is_close = real.take(kept), [own[kept] for own in roles], is_close[kept]
+        if task.is_table and len(sources := np.flatnonzero(is_close)) >= _LEAST_TO_PERTURB:
+            features = take(rows.x, sources)
+            # Boosting grows a tree per class, so its rows cost more as classes grow.
+            count = min(_MADE_UP_PER_ROW * len(sources), _MOST_MADE_UP_ROWS // (1 + len(task.classes) // 5))
+            encoded = encode(fit_table(task.training.x, task.names), features)
+            made_up, parents = perturb(features, encoded, count, task.seed)
+            rows = rows.with_unlabelled(task.as_champion_labels(made_up))
+            roles = [np.append(own, own[sources[parents]].max(axis=0)) for own in roles]
+            is_close = np.append(is_close, np.ones(count, dtype=bool))
+        folds = tuple(fold.with_roles(own) for fold, own in zip(task.each_fold, roles, strict=True))
+        return cls(rows=rows, is_close=is_close, folds=folds)
+
+    def like(self, data: TrainingSet, *, only_close: bool) -> "UntaughtSet":
+        kept = np.flatnonzero(self.is_close) if only_close else np.arange(len(self.rows))
+        rows = self.rows.take(kept)
+        # The ensemble's probabilities already reflect any row and class weights.
+        return UntaughtSet(
+            replace(
+                data,
+                training=replace(rows, x=encode(data.encoder, rows.x), weights=1.0),
+                validation=replace(data.validation, weights=1.0),
+                folds=tuple(fold.with_roles(fold.roles[kept]) for fold in self.folds),
+            ),
+            kept,
+        )
+
+
+@dataclass(frozen=True)
+class UntaughtSet:
+    """A training set of the teaching rows at the positions `kept`, still without the ensemble's probabilities."""
+
+    data: TrainingSet
+    kept: np.ndarray
+
+    def taught(self, probabilities: np.ndarray, on_selection: np.ndarray | None = None) -> TrainingSet:
+        """`probabilities` are those of all the teaching rows."""
+        training = replace(self.data.training, ensemble=probabilities[self.kept].astype(np.float32))
+        return replace(self.data, training=training, validation=replace(self.data.validation, ensemble=on_selection))

@@ -1,42 +1,80 @@
-"""The ensemble's further members on a table: models whose errors differ from the student's."""
+"""The ensemble's further members on a table: models whose errors differ from the student's, and from each other's."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from churnflow.students import Student
-from churnflow.students.estimators.recipes import BoostedTrees
+from churnflow.methods import Baseline, Lesson, Method, Rows
+from churnflow.runtime.encoders import CategoryColumn, TableEncoder
+from churnflow.runtime.nodes import Single
+from churnflow.students.helpers import HelperNetwork, HelperTrees
 from churnflow.students.task import Task
-from churnflow.students.torch.recipes import Mlp
 from churnflow.students.training_set import TrainingSet
 
-_OF_A_KIND = 3
-_RECENT_OF_A_KIND = 2
-# A row's weight halves with each such fraction of the rows that is newer.
-_HALF_LIFE = 1 / 8
+# The ensemble weighs these against each other on the newest rows, which is how the data sets the half-life.
+_HALF_LIVES = 1 / 4, 1 / 16
+_TREES = {"learning_rate": 0.1, "feature_fraction_bynode": 0.35, "lambda_l2": 1, "min_data_in_leaf": 10}
+_TREES_UNDER_DRIFT = {"learning_rate": 0.08, "feature_fraction_bynode": 0.4, "lambda_l2": 3}
+_MOST_ROUNDS, _MOST_TREES, _LEAST_ROUNDS = 600, 1_200, 20
+# Embedding multiplies the inputs, so wide or long tables get fewer bins.
+_BINS, _MOST_EMBEDDED_INPUTS, _MOST_EMBEDDED_CELLS = 8, 256, 200_000_000
 
 
-class Helpers(NamedTuple):
-    """`size` members of one kind."""
+class Recent(Method):
+    """A row's weight halves with each such fraction of the rows that is newer."""
+
+    name = "recent"
+
+    half_life: float
+
+    def lesson(self, rows: Rows) -> Lesson:
+        weights = 2 ** ((pd.Series(rows.times).rank(pct=True).to_numpy() - 1) / self.half_life)
+        # Scaled to add up to the effective number of rows.
+        return Lesson(rows.one_hot, weights * weights.sum() / (weights @ weights))
+
+
+class Helper(NamedTuple):
+    """`kind` names its training set."""
 
     name: str
-    training_set: TrainingSet
-    size: int
+    kind: str
+    method: Method
 
 
-def helpers(task: Task, student: Student, class_weights: np.ndarray | None) -> Iterator[Helpers]:
-    times = task.training.times
-    for helper in (Mlp(), BoostedTrees()) if task.is_table else ():
-        is_new_kind = helper.name != student.name
-        if not is_new_kind and times is None:
-            continue
-        plain = TrainingSet.of(replace(task, champion=None), helper, class_weights)
-        if is_new_kind:
-            yield Helpers(helper.name, plain, _OF_A_KIND)
-        if times is not None:
-            recency = 2 ** (pd.Series(times).rank(pct=True).to_numpy() / _HALF_LIFE)
-            recent = replace(plain.training, weights=plain.training.weights * recency / recency.mean())
-            yield Helpers(f"recent {helper.name}", replace(plain, training=recent), _RECENT_OF_A_KIND)
+def helpers(task: Task, class_weights: np.ndarray | None) -> tuple[list[Helper], dict[str, TrainingSet]]:
+    """The members, and their training sets by name."""
+    # An earlier guard's encoding is kept where it can be, so that its models and these read a request alike.
+    members = task.champion.members if task.champion else []
+    earlier = [one for one in members if isinstance(one, Single) and isinstance(one.encoder, TableEncoder)]
+    data = TrainingSet.of(
+        replace(task, champion=None), HelperNetwork(), class_weights, earlier[-1] if earlier else None
+    )
+    assert isinstance(data.encoder, TableEncoder)
+    trees = HelperTrees(categories=category_ranges(data.encoder))
+    rounds = int(np.clip(_MOST_TREES // len(task.classes), _LEAST_ROUNDS, _MOST_ROUNDS))
+    students, recent = {"network": data.student}, list[Helper]()
+    if task.training.times is None:
+        students["trees"] = trees.model_copy(update={"params": _TREES, "rounds": rounds, "early_stopping": True})
+    else:
+        # Under drift, rows from the same period would let early stopping go on for too long.
+        trees = trees.model_copy(update={"params": _TREES_UNDER_DRIFT, "rounds": min(rounds, trees.rounds)})
+        students["trees"] = trees.model_copy(update={"params": _TREES_UNDER_DRIFT | {"extra_trees": True}})
+        recent = [Helper(f"trees half_life={life:g}", "recent trees", Recent(half_life=life)) for life in _HALF_LIVES]
+    numbers = len(data.encoder.columns) - len(trees.categories)
+    if numbers and (bins := min(_MOST_EMBEDDED_INPUTS, _MOST_EMBEDDED_CELLS // len(data.training)) // numbers) > 1:
+        students["embedded network"] = HelperNetwork(bins=min(bins, _BINS))
+    plain = [Helper(kind, kind, Baseline()) for kind in students]
+    students |= {"recent trees": trees} if recent else {}
+    return plain + recent, {kind: replace(data, student=student) for kind, student in students.items()}
+
+
+def category_ranges(encoder: TableEncoder) -> tuple[tuple[int, int], ...]:
+    stops = accumulate(len(column.outputs) for column in encoder.columns)
+    return tuple(
+        (stop - len(column.outputs), stop)
+        for column, stop in zip(encoder.columns, stops, strict=True)
+        if isinstance(column, CategoryColumn) and column.outputs
+    )

@@ -20,7 +20,7 @@ def prune(model: Node, max_models: int, predict: Predictor) -> Node:
         divergence = np.mean(np.sum(served.soft * (log(served.soft) - log(found.soft)), axis=1))
         return (np.mean(found.labels != served.labels) + divergence / 10) / (len(model.members) - len(smaller.members))
 
-    while len(model.members) > max_models:
+    while len(model.members) > max(max_models, 1):
         model = min((smaller for smaller in _smaller(model) if len(smaller.members) < len(model.members)), key=damage)
         predict(model)
     return model
@@ -29,29 +29,33 @@ def prune(model: Node, max_models: int, predict: Predictor) -> Node:
 def _smaller(node: Node) -> Iterator[Node]:
     """The model without each of its members, and without each of its guards."""
     for member in node.members:
-        if (rest := _replacing(node, {member: None})) is not None:
+        if (rest := replacing(node, {member: None})) is not None:
             yield rest
     guard = node
     while isinstance(guard, Guarded):
-        if (rest := _replacing(node, {guard: guard.champion})) is not None:
+        if (rest := replacing(node, {guard: guard.champion})) is not None:
             yield rest
         guard = guard.champion
 
 
-def _replacing(node: Node, done: dict[Node, Node | None]) -> Node | None:
-    """Parts that the change does not reach stay the same objects, so their cached predictions still apply."""
+def replacing(node: Node, done: dict[Node, Node | None]) -> Node | None:
+    """The model with some parts swapped, or with None dropped. None if it cannot do without those.
+
+    Parts that the change does not reach stay the same objects, so their cached predictions still apply.
+    """
     if node in done:
         return done[node]
     result: Node | None = node
     if isinstance(node, Guarded):
-        champion, ensemble = _replacing(node.champion, done), _replacing(node.ensemble, done)
+        champion, ensemble = replacing(node.champion, done), replacing(node.ensemble, done)
         if champion is None or ensemble is None:
-            result = champion or ensemble
+            # An ensemble that is asked only about some rows may know nothing of the others.
+            result = champion or (ensemble if node.max_lead is None else None)
         elif (champion, ensemble) != (node.champion, node.ensemble):
             result = replace(node, champion=champion, ensemble=ensemble)
     elif isinstance(node, Mixture):
         swaps = [
-            [(_replacing(model, done), weight) for model, weight in zip(pool.models, pool.weights, strict=True)]
+            [(replacing(model, done), weight) for model, weight in zip(pool.models, pool.weights, strict=True)]
             for pool in node.pools
         ]
         if [model for pool in swaps for model, _ in pool] != [model for pool in node.pools for model in pool.models]:

@@ -64,14 +64,15 @@ class BoosterAdapter(EstimatorAdapter):
         name, rounds = self._rounds_setting()
         return {} if self.is_trained() else {name: max(1, round(factor * rounds))}
 
-    def _warm_rounds(self) -> dict[str, int]:
-        """A warm start adds half of the recipe's rounds."""
+    def _rounds_for(self, job: FitJob) -> dict[str, int]:
+        """The setting to change, if any. A warm start adds half of the recipe's rounds."""
         name, rounds = self._rounds_setting()
-        return {name: max(1, rounds // 2)}
+        if job.start is not None:
+            return {name: max(1, rounds // 2)}
+        return {name: job.rounds} if job.rounds else {}
 
     def fit(self, job: FitJob) -> Any:
-        if job.start is not None:
-            self.model.set_params(**self._warm_rounds())
+        self.model.set_params(**self._rounds_for(job))
         return super().fit(job)
 
     def save_object(self, folder: Path) -> None:

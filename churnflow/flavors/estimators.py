@@ -54,7 +54,8 @@ class FitJob:
         names: The value to fit on for each class number.
         reseed: Use `seed` even where the recipe has one, as ensemble members must.
         has_class_weights: `weights` already include the estimator's own class weights.
-        validation: The same for the selection rows, on which a recipe that stopped early stops early again.
+        validation: The same for the rows on which a recipe that stopped early stops early again.
+        rounds: Without those, how long such a recipe trains. By default as long as the champion did.
         start: What `warm_start` returned, to go on from.
         keywords: Further arguments of the last step's `fit`.
     """
@@ -70,12 +71,13 @@ class FitJob:
     has_class_weights: bool = True
     fit_settings: Mapping[str, Any] = field(default_factory=dict)
     validation: "FitJob | None" = None
+    rounds: int | None = None
     start: Any = None
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def early_stopping(self) -> dict[str, int] | None:
-        """Its `patience` and `max_rounds`, if this fit is to stop early. Otherwise it takes the champion's rounds."""
+        """Its `patience` and `max_rounds`, if this fit is to stop early."""
         return self.fit_settings.get("early_stopping") if self.validation and self.start is None else None
 
     def eval_set(self) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -228,6 +230,10 @@ class EstimatorAdapter(Adapter):
         if self.takes_weights() and not np.allclose(weights, 1):
             keywords["sample_weight"] = weights
         estimator.fit(take_rows(job.x, rows), job.names[classes], **keywords)
+
+    def rounds(self) -> int | None:
+        """The boosting rounds that it predicts with, if it is a trained booster."""
+        return None
 
     def gives_logits(self) -> bool:
         """Whether its `predict_proba` returns logits."""

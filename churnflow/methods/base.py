@@ -53,13 +53,15 @@ class Ensemble:
 
     Attributes:
         full: With every member. It teaches students, and helps to choose among the candidates.
-        servable: With as many members as `max_models` allows beside `champion`.
+        servable: The same made cheap: distilled into one model, or cut down to fit `max_models` beside `champion`.
         champion: The champion, pruned if it is a guard that would not fit otherwise.
+        max_lead: If set, `servable` holds only for rows on which the champion's `lead` is at most this.
     """
 
     full: Mixture
     servable: Mixture
     champion: Node
+    max_lead: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +111,8 @@ class Method(Settings):
             With "warm_start" the student begins from the champion's weights.
         prefers_warm_start: It begins from them where it can, and from scratch otherwise.
         trains: False for a method that only combines other students.
+        holds_students: Its candidates serve a student beside the champion. Where that student would be a pickle and a
+            guard needs none, it is no default.
         uses_ensemble: Have the ensemble's members trained.
         learns_from_ensemble: Train once the ensemble is fitted, on real and made-up rows with `Rows.ensemble` set.
             Since that takes a second round, it is a default only where a single model must be served.
@@ -120,6 +124,7 @@ class Method(Settings):
     needs: ClassVar[frozenset[str]] = frozenset()
     prefers_warm_start: ClassVar[bool] = False
     trains: ClassVar[bool] = True
+    holds_students: ClassVar[bool] = False
     uses_ensemble: ClassVar[bool] = False
     learns_from_ensemble: ClassVar[bool] = False
 

@@ -10,6 +10,7 @@ class Blend(Method):
     name = "blend"
     space = {"champion_share": (0.2, 0.35, 0.5, 0.65, 0.8)}
     trains = False
+    holds_students = True
 
     champion_share: Fraction = 0.5
 

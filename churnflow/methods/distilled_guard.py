@@ -11,7 +11,7 @@ class DistilledGuard(Method):
     """The target is the ensemble's probabilities, drawn toward the champion's logits and its label."""
 
     name = "distilled_guard"
-    space = {"champion_share": (0.0, 0.3, 0.5, 0.7), "bonus": (0.0, 0.5)}
+    space = {"champion_share": (0.2, 0.5, 0.7), "bonus": (0.0,)}
     prefers_warm_start = True
     learns_from_ensemble = True
     uses_ensemble = True

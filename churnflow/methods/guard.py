@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import NonNegativeFloat
 
 from churnflow.methods.base import Candidate, CombineContext, Method
-from churnflow.runtime.nodes import Guarded, evidence_against
+from churnflow.runtime.nodes import Guarded, evidence_against, lead
 
-_POINTS = 40
+_POINTS = 30
 
 
 class Guard(Method):
@@ -25,9 +25,11 @@ class Guard(Method):
         if context.ensemble is None or context.max_models < 2:
             return
         champion, ensemble, costs = context.ensemble.champion, context.ensemble.servable, context.class_costs
-        _, evidence = evidence_against(context.predict(ensemble).soft, context.predict(champion).labels, costs)
+        old, max_lead = context.predict(champion), context.ensemble.max_lead
+        _, evidence = evidence_against(context.predict(ensemble).soft, old.labels, costs)
+        evidence = evidence if max_lead is None else evidence[lead(old, costs) <= max_lead]
         for bonus in _sweep(evidence) if self.bonus is None else [self.bonus]:
-            node = Guarded(context.classes, champion, ensemble, bonus, costs, context.threshold)
+            node = Guarded(context.classes, champion, ensemble, bonus, costs, context.threshold, max_lead)
             yield Candidate(f"guard bonus={bonus:.4g}", self, node, {"bonus": bonus}, from_champion=True)
 
 

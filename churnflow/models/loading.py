@@ -15,6 +15,7 @@ from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
 from churnflow.data.lineage import Lineage
+from churnflow.data.rehearsal import Rehearsal
 from churnflow.environment import environment
 from churnflow.errors import InputError
 from churnflow.flavors import Adapter, adapter_for
@@ -52,6 +53,10 @@ class LoadedModel:
     def lineage(self) -> Lineage:
         stored = Lineage.read(self.folder)
         return Lineage((*stored.records, *self.declared_rows.records), True) if self.declared_rows else stored
+
+    @cached_property
+    def rehearsal(self) -> Rehearsal | None:
+        return Rehearsal.read(self.folder, self.card.classes) if self.card else None
 
     @property
     def stored_threshold(self) -> StoredThreshold | None:

@@ -126,9 +126,11 @@ class Model:
             return Mixture(self.own.classes, alone, self.threshold) if self._overridden else self.own
         assert self.reader is not None
         assert self.loaded.folder is not None
-        node = ExternalModel(
-            self.reader.classes or classes, self.reader, zipped(self.loaded.folder), self.loaded.requirements
-        )
+        reader, signature = self.reader, self.loaded.signature
+        # The model that holds it enforces the same signature, so pyfunc need not run it a second time.
+        if reader.scores and self.loaded.adapter.predicts_likeliest() and not getattr(signature, "params", None):
+            reader = replace(reader, labels_from_scores=True)
+        node = ExternalModel(reader.classes or classes, reader, zipped(self.loaded.folder), self.loaded.requirements)
         vars(node)["pyfunc"] = self.loaded.pyfunc
         return node
 

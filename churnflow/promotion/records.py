@@ -39,6 +39,7 @@ class Record:
         sketch: The smallest hashes of the gate rows, by which a second try on them is known.
         champion_hash, candidate_hash: Of the files that were judged.
         threshold: The one that production applies to the candidate's scores, if it was declared.
+        refit: The candidate has trained on the rows, and was judged by its rehearsal's predictions for them.
     """
 
     action: Action
@@ -54,6 +55,7 @@ class Record:
     champion_hash: str | None = None
     candidate_hash: str | None = None
     threshold: StoredThreshold | None = None
+    refit: bool = False
     run_id: str | None = None
     report: str | None = None
     who: str = field(default_factory=_user)

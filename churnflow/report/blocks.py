@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from churnflow.comparison import Comparison
-from churnflow.report.wording import headline, key_figures, show, weighting_warning
+from churnflow.report.wording import against_baseline, headline, key_figures, show, weighting_warning
 
 COLORS = {
     "promote": "green", "reject": "red", "inconclusive": "yellow",
@@ -32,6 +32,7 @@ Block: TypeAlias = str | Table | Verdict
 def of_comparison(comparison: Comparison, candidate: str, versions: Mapping[str, int | None]) -> list[Block]:
     """`candidate` is what to call that model, and `versions` are by what the models are called."""
     metrics, blocks = comparison.metrics, list[Block]([headline(comparison)])
+    blocks += filter(None, [against_baseline(comparison)])
     blocks += [] if comparison.positive is None else [f"Positive class: {comparison.positive}"]
     blocks += filter(None, [weighting_warning(comparison)])
     figures = {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from churnflow.comparison import Comparison
-from churnflow.report.wording import headline, key_figures, weighting_warning
+from churnflow.report.wording import against_baseline, headline, key_figures, weighting_warning
 
 
 def _text(text: str) -> str:
@@ -21,6 +21,8 @@ def summary(title: str, comparison: Comparison, decision: Any, notes: Sequence[s
         headline(comparison),
         "",
     ]
+    if standing := against_baseline(comparison):
+        lines += [standing, ""]
     if comparison.positive is not None:
         lines += [f"Positive class: {_text(comparison.positive)}", ""]
     if warning := weighting_warning(comparison):

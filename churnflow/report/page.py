@@ -42,6 +42,7 @@ def render(comparison: Comparison, context: Context) -> str:
         show=wording.show,
         interval=wording.interval,
         headline=wording.headline(comparison),
+        against_baseline=wording.against_baseline(comparison),
         warning=wording.weighting_warning(comparison),
         key_figures=wording.key_figures(comparison.metrics),
         score_curves=figures.score_curves(comparison),

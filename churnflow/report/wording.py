@@ -59,6 +59,21 @@ def headline(comparison: Comparison) -> str:
     return f"{text}: it fixes {metrics['good_churn']:.2%} and breaks {metrics['bad_churn']:.2%}, so accuracy {moves}."
 
 
+def against_baseline(comparison: Comparison) -> str | None:
+    """How the candidate stands against the user's real alternative."""
+    metrics = comparison.metrics
+    if "baseline_accuracy" not in metrics:
+        return None
+    gap = 100 * (metrics["candidate_accuracy"] - metrics["baseline_accuracy"])
+    standing = (
+        f"{abs(gap):.2f} points {'more' if gap > 0 else 'less'} accurate than" if round(gap, 2) else "as accurate as"
+    )
+    return (
+        f"It is {standing} the baseline, a plain retrain, and breaks {metrics['bad_churn']:.2%} of the answers where "
+        f"that breaks {metrics['baseline_bad_churn']:.2%}."
+    )
+
+
 def weighting_warning(comparison: Comparison) -> str | None:
     """Set when counting the rows as they come would point the other way, or far off."""
     if not (comparison.weighted and comparison.labelled):

@@ -12,7 +12,7 @@ import numpy as np
 
 from . import encoders, external, formats, nodes, scorers
 
-# Format 2 added fields with defaults, so format 1 opens as it is.
+# Format 2 added types, and fields with defaults, so format 1 opens as it is.
 FORMAT = 2
 
 # Files hold these tags and field names. They never change, whatever the classes and their attributes are called.
@@ -31,6 +31,9 @@ TYPES: dict[str, type] = {
     "Reader": external.ModelReader,
     "Outside": external.ExternalModel,
     "Dense": scorers.Dense,
+    "Bins": scorers.Bins,
+    "Embedded": scorers.Embedded,
+    "Trees": scorers.Trees,
     "TorchProgram": scorers.TorchProgram,
     "Estimator": scorers.Estimator,
     "KerasModel": scorers.KerasModel,

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from .values import Cells, as_keys, as_numbers, cells_of, folded, is_nested, locate, select
+from .values import as_keys, as_numbers, folded, is_nested, locate, select
 
 LARGEST = 1e4
 # Numbers are scaled in blocks of about this size: one row all at once, and many rows within the CPU's cache.
@@ -35,11 +35,7 @@ class NumberColumn:
     def outputs(self) -> list[tuple[str, str | None]]:
         return [(self.name, None), (self.name, "")][: 1 + self.flag_missing]
 
-    def read(self, table: pd.DataFrame, label: Any) -> np.ndarray:
-        cells = cells_of(table, label)
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and not self.dates:
-            return cells
-        column = table[label]
+    def read(self, column: pd.Series) -> np.ndarray:
         if self.dates and column.dtype.kind in "iuf" and column.notna().any():
             raise ValueError(
                 f"Column {self.name!r} should hold dates such as 2026-03-31, but has the number "
@@ -67,9 +63,9 @@ class CategoryColumn:
     def _spelling(self, key: str) -> str:
         return folded(key) if self.ignores_case else key
 
-    def find(self, cells: Cells, first: int) -> np.ndarray:
+    def find(self, column: pd.Series, first: int) -> np.ndarray:
         """Each row's output, counting from `first`, or -1 for an unknown category."""
-        codes, keys = as_keys(cells)
+        codes, keys = as_keys(column)
         found = (self._index.get(self._spelling(key)) for key in keys)
         return np.array([-1 if position is None else first + position for position in found])[codes]
 
@@ -90,8 +86,7 @@ class _Numbers:
         step = max(1, _BLOCK_CELLS // max(1, len(table)))
         for start in range(0, len(self.columns), step):
             block = slice(start, start + step)
-            read = [column.read(table, labels[column.name]) for column in self.columns[block]]
-            numbers = np.array(read, dtype=np.float64)
+            numbers = _read_numbers(self.columns[block], table, labels)
             numbers -= self.centers[block]
             numbers /= self.scales[block]
             scaled = numbers.clip(-LARGEST, LARGEST, out=numbers).astype(np.float32)
@@ -99,6 +94,17 @@ class _Numbers:
                 scaled[missing] = 0
                 out[self.flags_at[block]] = missing
             out[self.values_at[block]] = np.arcsinh(scaled, out=scaled, where=self.squashed[block])
+
+
+def _read_numbers(columns: list[NumberColumn], table: pd.DataFrame, labels: dict[str, Any]) -> np.ndarray:
+    """Columns by rows."""
+    if len(table) == 1 and not any(column.dates for column in columns):
+        # Taking one row's columns one by one costs more than all the rest.
+        row = dict(zip(table.columns.tolist(), table.to_numpy(dtype=object)[0], strict=True))
+        cells = [row[labels[column.name]] for column in columns]
+        if all(type(cell) in (int, float, bool) for cell in cells):
+            return np.array(cells, dtype=np.float64)[:, None]
+    return np.array([column.read(table[labels[column.name]]) for column in columns], dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -133,7 +139,7 @@ class TableEncoder:
         numbers.write(table, labels, out)
         rows = np.arange(len(table))
         for column, first in categories:
-            out[column.find(cells_of(table, labels[column.name]), first), rows] = 1
+            out[column.find(table[labels[column.name]], first), rows] = 1
         return out[:-1].T
 
 
@@ -214,11 +220,12 @@ class Inputs:
         return dtype.categories.dtype == known.dtype and dtype.categories.equals(known)
 
     def _fits(self, table: pd.DataFrame, labels: list[Any]) -> bool:
-        for name, label, kind in zip(self.columns, labels, self.types, strict=True):
-            cells = cells_of(table, label)
-            if not (_has_type(cells, kind) and self._has_codes(name, cells.dtype)):
-                return False
-        return True
+        dtypes = dict(zip(table.columns.tolist(), table.dtypes.tolist(), strict=True))
+        return all(
+            (kind is None or dtypes[label] == kind or _has_type(table[label], kind))
+            and self._has_codes(name, dtypes[label])
+            for name, label, kind in zip(self.columns, labels, self.types, strict=True)
+        )
 
     def _table(self, features: Any) -> pd.DataFrame:
         """Always a deep copy: scikit-learn's steps with `copy=False` write even to pandas' read-only arrays."""
@@ -270,7 +277,7 @@ def _without_zone(column: pd.Series) -> pd.Series:
     return in_utc
 
 
-def _has_type(column: pd.Series | Cells, kind: str | None) -> bool:
+def _has_type(column: pd.Series, kind: str | None) -> bool:
     if kind == "string" and column.dtype == object:
         return pd.api.types.infer_dtype(column, skipna=False) == "string"
     return kind is None or column.dtype == kind

@@ -4,6 +4,7 @@ import io
 import pickle
 import tempfile
 import warnings
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -16,6 +17,7 @@ from .predictions import as_probabilities, softmax
 
 Weights = dict[str, np.ndarray]
 _BLOCK_ROWS = 4096
+_ROWS_FOR_THREADS = 256
 
 # A trial with a GPU scores there. A served model stays on the CPU, so that its answers are those that were judged.
 DEVICE = ContextVar("device", default="cpu")
@@ -53,6 +55,69 @@ class Dense:
             values = (np.maximum(values, 0, out=values) if layer else values) @ self.weights[f"{layer}.weight"].T
             values += self.weights[f"{layer}.bias"]
         return values
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Piecewise-linear embeddings of numbers (Gorishniy et al. 2022), with which a network finds sharp steps.
+
+    Each bin adds an input that rises from -0.5 to 0.5 as its column goes from `starts` to `starts + widths`.
+    """
+
+    columns: np.ndarray
+    starts: np.ndarray
+    widths: np.ndarray
+
+    def embed(self, encoded: np.ndarray) -> np.ndarray:
+        return np.hstack([encoded, ((encoded[:, self.columns] - self.starts) / self.widths).clip(0, 1) - 0.5])
+
+
+@dataclass(frozen=True, eq=False)
+class Embedded:
+    """A ReLU network that reads embedded numbers."""
+
+    bins: Bins
+    network: Dense
+    libraries = ()
+
+    def probabilities(self, encoded: np.ndarray) -> np.ndarray:
+        blocks = (encoded[start : start + _BLOCK_ROWS] for start in range(0, max(len(encoded), 1), _BLOCK_ROWS))
+        return np.concatenate([self.network.probabilities(self.bins.embed(block)) for block in blocks])
+
+
+def with_codes(encoded: np.ndarray, categories: Sequence[Sequence[int]]) -> np.ndarray:
+    """The number columns, and then a code for each range of one-hot columns. An unknown category has the code 0."""
+    if not categories:
+        return encoded
+    is_number = np.ones(encoded.shape[1], dtype=bool)
+    for start, stop in categories:
+        is_number[start:stop] = False
+    codes = (encoded[:, start:stop] @ np.arange(1, 1 + stop - start, dtype=np.float32) for start, stop in categories)
+    return np.column_stack([encoded[:, is_number], *codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Caching):
+    """A LightGBM model in that library's text format, which later releases read too.
+
+    `categories` holds the start and stop of each category's one-hot columns.
+    """
+
+    text: bytes
+    categories: tuple[tuple[int, int], ...]
+    libraries = ("lightgbm",)
+
+    @cached_property
+    def booster(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text.decode())
+
+    def probabilities(self, encoded: np.ndarray) -> np.ndarray:
+        # Waking threads costs more than scoring a few rows.
+        threads = 1 if len(encoded) < _ROWS_FOR_THREADS else 0
+        logits = self.booster.predict(with_codes(encoded, self.categories), raw_score=True, num_threads=threads)
+        return as_probabilities(logits, logits=True)
 
 
 @lru_cache(maxsize=2)

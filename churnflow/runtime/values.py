@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 Features: TypeAlias = pd.DataFrame | np.ndarray
-Cells: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 # pandas reads most of these as missing and other readers keep them, so a feature treats both alike.
 MISSING_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"})
@@ -46,13 +45,12 @@ def positions(values: Iterable[object], among: Iterable[object]) -> np.ndarray:
     return np.array([index.get(key_of(value), -1) for value in values], dtype=np.intp)
 
 
-def as_keys(column: pd.Series | Cells) -> tuple[np.ndarray, list[str]]:
+def as_keys(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     """A code per row and the key of each code. Missing values have the key "" and come last."""
-    if len(column) == 1 and isinstance(cell := getattr(column, "array", column)[0], str | np.integer):
+    if len(column) == 1 and isinstance(cell := column.array[0], str | np.integer):
         # Factorizing costs many times as much as reading a request's one cell.
         codes, values = np.zeros(1, dtype=np.intp), [cell]
     else:
-        column = pd.Series(column, dtype=column.dtype, copy=False)
         codes, distinct = pd.factorize(column.map(str, na_action="ignore") if is_nested(column) else column)
         values = distinct.tolist()
     keys = [key_of(value) for value in values]
@@ -98,14 +96,19 @@ def find_column(table: pd.DataFrame, name: object) -> Any:
     return found[0] if len(found) == 1 else None
 
 
-def locate(features: Any, names: Sequence[str]) -> tuple[pd.DataFrame, list[Any]]:
-    """The features as a table, and its label for each name. A plain matrix has its columns in their order."""
+def as_table(features: Any) -> pd.DataFrame:
+    """From a table, a dict of columns, or a list or array of rows."""
     if isinstance(features, dict):
         features = {name: np.ravel(cells) if np.ndim(cells) > 1 else cells for name, cells in features.items()}
     elif not isinstance(features, pd.DataFrame):
         matrix = np.asarray(features, dtype=object if isinstance(features, list) else None)
         features = pd.DataFrame(matrix.reshape(len(matrix), -1))
-    table = features if type(features) is pd.DataFrame else pd.DataFrame(features)
+    return features if type(features) is pd.DataFrame else pd.DataFrame(features)
+
+
+def locate(features: Any, names: Sequence[str]) -> tuple[pd.DataFrame, list[Any]]:
+    """The features as a table, and its label for each name. A plain matrix has its columns in their order."""
+    table = as_table(features)
     labels = table.columns.tolist()
     if labels in (list(names), list(range(len(names)))):
         return table, labels
@@ -119,14 +122,6 @@ def select(features: Any, names: Sequence[str]) -> list[pd.Series]:
     """The named columns of a table, or the columns of a plain matrix in order."""
     table, labels = locate(features, names)
     return [table[label] for label in labels]
-
-
-def cells_of(table: pd.DataFrame, label: Any) -> Cells:
-    """A column's own array, only for reading.
-
-    This private method is the one way around building a Series, which on one row costs more than all the rest.
-    """
-    return table._get_column_array(table.columns.get_loc(label))
 
 
 def as_pandas(data: Any) -> Any:

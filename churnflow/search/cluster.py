@@ -138,11 +138,11 @@ def _without_api_server() -> Iterator[None]:
     from ray._private.node import Node
 
     start = Node.start_api_server
-    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    Node.start_api_server = lambda *_, **__: None
     try:
         yield
     finally:
-        Node.start_api_server = start  # type: ignore[method-assign]
+        Node.start_api_server = start
 
 
 @cache

@@ -12,7 +12,7 @@ from churnflow.errors import Failure
 from churnflow.methods import Method
 from churnflow.runtime.scorers import Scorer
 from churnflow.students import Cohort, Pupil
-from churnflow.students.training_set import TrainingSet, lesson_for
+from churnflow.students.training_set import REFIT, TrainingSet, lesson_for
 
 _DIVERGED, _OUT_OF_TIME = Failure("it diverged"), Failure("the time budget ran out")
 
@@ -46,6 +46,8 @@ class StudentSpec:
         training_set: The name of its `TrainingSet`.
         warm: It starts from the champion.
         role: A "member" is trained for the ensemble, and is no candidate itself.
+        fold: The number of the fold that it trains for, or `REFIT`.
+        length: For a refit, how long its folds trained.
     """
 
     name: str
@@ -54,20 +56,35 @@ class StudentSpec:
     seed: int
     warm: bool = False
     role: Literal["baseline", "student", "member"] = "student"
+    fold: int | None = None
+    length: int | None = None
+
+    @property
+    def key(self) -> str:
+        """What its result goes by."""
+        return self.name if self.fold is None else f"{self.name}, fold {self.fold}"
+
+    @property
+    def ignores_deadline(self) -> bool:
+        return self.role == "baseline" or self.fold == REFIT
 
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """A scorer and its probabilities on the selection rows, or else why there is none."""
+    """A scorer and its probabilities on the selection rows, or else why there is none.
+
+    `length` is how long it trained, if it stopped early.
+    """
 
     scorer: Scorer | None = None
     probabilities: np.ndarray | None = None
     failure: Failure | None = None
+    length: int | None = None
 
 
 @dataclass(frozen=True)
 class CohortJob:
-    """Students of one training set. Past the `deadline` it gives up, unless it holds the baseline."""
+    """Students of one training set and fold. Past the `deadline` it gives up, unless one of them is needed."""
 
     specs: tuple[StudentSpec, ...]
     deadline: float | None = None
@@ -77,7 +94,7 @@ class CohortJob:
         return len(self.specs)
 
     def run(self, worker: WorkerContext) -> list[TrainingResult]:
-        deadline = None if any(spec.role == "baseline" for spec in self.specs) else self.deadline
+        deadline = None if any(spec.ignores_deadline for spec in self.specs) else self.deadline
 
         def report(done: float, checkpoint: Callable[[], Any] | None) -> None:
             if done < 1 and deadline and time.time() > deadline:
@@ -86,7 +103,10 @@ class CohortJob:
 
         try:
             report(0, None)
-            return _train(self.specs, worker.fetch(self.specs[0].training_set), replace(worker, report=report))
+            data, fold = worker.fetch(self.specs[0].training_set), self.specs[0].fold
+            if fold is not None:
+                data = data.for_fold(fold, knows_length=all(spec.length for spec in self.specs))
+            return _train(self.specs, data, replace(worker, report=report))
         except TimeoutError:
             return [TrainingResult(failure=_OUT_OF_TIME)] * self.size
 
@@ -94,7 +114,9 @@ class CohortJob:
 def _train(specs: Sequence[StudentSpec], data: TrainingSet, worker: WorkerContext) -> list[TrainingResult]:
     """A cohort that runs out of memory, or that one student breaks, goes on in halves."""
     try:
-        return [_scored(scorer, data) for scorer in data.student.train(make_cohort(specs, data, worker))]
+        lengths: dict[int, int] = {}
+        scorers = data.student.train(replace(make_cohort(specs, data, worker), stopped=lengths.__setitem__))
+        return [replace(_scored(scorer, data), length=lengths.get(number)) for number, scorer in enumerate(scorers)]
     except TimeoutError:
         raise
     except Exception as error:  # Methods and frameworks from other packages can raise anything.
@@ -114,7 +136,8 @@ def make_cohort(specs: Sequence[StudentSpec], data: TrainingSet, worker: WorkerC
             seed=spec.seed,
             start=data.start if spec.warm else None,
             is_member=spec.role == "member",
-            protected=spec.role != "student",
+            protected=spec.role != "student" or spec.fold == REFIT,
+            length=spec.length,
         )
         for spec in specs
     ]
@@ -135,9 +158,10 @@ def make_cohort(specs: Sequence[StudentSpec], data: TrainingSet, worker: WorkerC
 def _scored(scorer: Scorer | None, data: TrainingSet) -> TrainingResult:
     if scorer is None:
         return TrainingResult(failure=_DIVERGED)
-    if not len(data.validation):
+    x = data.validation.x if data.scored is None else data.scored
+    if x is None or not len(x):
         return TrainingResult(scorer, np.empty((0, len(data.classes)), dtype=np.float32))
-    probabilities = np.asarray(scorer.probabilities(data.validation.x), dtype=np.float32)
+    probabilities = np.asarray(scorer.probabilities(x), dtype=np.float32)
     return (
         TrainingResult(scorer, probabilities) if np.isfinite(probabilities).all() else TrainingResult(failure=_DIVERGED)
     )

@@ -36,8 +36,9 @@ class Config(Settings):
     add_columns: tuple[str, ...] = ()
     gain_share: float = Field(default=0.5, ge=0, le=1)
     tolerance: float | None = Field(default=None, ge=0, le=1)
-    max_models: int = Field(default=16, ge=1, le=200)
-    experts: int = Field(default=4, ge=1, le=64)
+    folds: int | None = Field(default=None, ge=1, le=20)
+    max_models: int = Field(default=6, ge=1, le=200)
+    experts: int | None = Field(default=None, ge=1, le=64)
     helpers: bool = True
     cohort_size: PositiveInt | None = None
     gpus_per_trial: float | None = Field(default=None, ge=0, le=1)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from mlflow import MlflowClient
 
 from churnflow.errors import InputError
 from churnflow.runtime.predictions import decide
 from churnflow.search.cohorts import StudentSpec, TrainingResult
+from churnflow.search.folding import join
 from churnflow.search.planning import Search
 from churnflow.search.runners import OnRay, Results, Runner
 from churnflow.search.stages import Selection
@@ -43,6 +45,7 @@ class Journal:
 
     def __init__(self, run: Run, model: str, search: Search, facts: dict[str, str]) -> None:
         self.run, self.search, self.logged = run, search, set[str]()
+        self.folds: dict[str, dict[int, TrainingResult]] = {}
         earlier = run.client.get_run(run.id).data.tags.get(_FOLDER)
         # The folder holds pickles, and its name comes from a store that others may write to.
         ours = earlier and Path(earlier).name.startswith("churnflow-search-") and _is_private(Path(earlier))
@@ -64,19 +67,20 @@ class Journal:
         inner = replace(on_ray, on_result=self._keep)
 
         def run(specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
-            files = {spec.name: file for spec in specs if (file := self._file(spec)).exists()}
-            results = {name: pickle.loads(file.read_bytes()) for name, file in files.items()}
-            for spec in (spec for spec in specs if spec.name in results):
-                self._keep(spec, results[spec.name])
-            waiting = [spec for spec in specs if spec.name not in results]
+            files = {spec.key: file for spec in specs if (file := self._file(spec)).exists()}
+            results = {key: pickle.loads(file.read_bytes()) for key, file in files.items()}
+            for spec in (spec for spec in specs if spec.key in results):
+                self._keep(spec, results[spec.key])
+            waiting = [spec for spec in specs if spec.key not in results]
             return results | (inner(waiting, sets) if waiting else {})
 
         return run
 
     def _file(self, spec: StudentSpec) -> Path:
-        return self.folder / f"{tag_for(spec.name)}.result"
+        return self.folder / f"{tag_for(spec.key)}.result"
 
     def _keep(self, spec: StudentSpec, result: TrainingResult) -> None:
+        """A student gets its child run once all its folds have ended."""
         params = {"method": "ensemble" if spec.role == "member" else spec.method.name, **dict(spec.method)}
         if result.probabilities is None:
             self._log(spec.name, params, {}, str(result.failure))
@@ -84,10 +88,15 @@ class Journal:
         if not (file := self._file(spec)).exists():
             file.with_suffix(".part").write_bytes(cloudpickle.dumps(result))
             file.with_suffix(".part").rename(file)
-        task = self.search.task
+        task, folds = self.search.task, self.search.task.each_fold
+        if spec.fold is not None:
+            (ended := self.folds.setdefault(spec.name, {}))[spec.fold] = result
+            if any(number not in ended for number in range(len(folds))):
+                return
+            result = join(spec, [ended[number] for number in range(len(folds))], folds)
         # A champion that gives only labels has a threshold that is not known yet, so `finish` logs its students.
         if task.champion_gives_scores or spec.role == "member":
-            labels = decide(task.classes, result.probabilities, task.threshold).labels
+            labels = decide(task.classes, np.asarray(result.probabilities), task.threshold).labels
             self._log(spec.name, params, self.search.selector.counter(labels).counted | {"models": 1})
 
     def finish(self, selection: Selection) -> None:
@@ -98,6 +107,9 @@ class Journal:
                 self._log(
                     item.candidate.name, {"method": item.candidate.method.name, **item.candidate.params}, item.metrics
                 )
+        for method, figures in selection.students.stopped:
+            params = {"method": method.name, **dict(method), "stopped": "after one fold"}
+            self._log(str(method), params, figures.counted | {"models": 1})
 
     def _log(self, name: str, params: dict[str, Any], metrics: dict[str, float], problem: str | None = None) -> None:
         if name not in self.logged:

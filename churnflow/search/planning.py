@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from churnflow.search.config import Config
 from churnflow.search.selection import Selector
 from churnflow.search.space import Space
 from churnflow.students import Student
+from churnflow.students.estimators.recipes import EstimatorStudent
 from churnflow.students.task import Task
 from churnflow.students.training_set import TrainingSet
 
@@ -30,10 +32,20 @@ class Search:
     class_weights: np.ndarray | None
     sets: Mapping[str, TrainingSet]
 
+    @cached_property
+    def screened(self) -> list[Space]:
+        """The default methods that must show promise in one fold before their whole grid trains in all."""
+        if len(self.task.each_fold) < 2 or self.config.search != "grid":
+            return []
+        trains = (space for space in self.spaces if space.kind.trains and not space.kind.learns_from_ensemble)
+        return [space for space in trains if space.has_choices and not space.asked]
+
 
 def plan_search(task: Task, student: Student, spaces: Sequence[Space], config: Config, selector: Selector) -> Search:
     weights = class_weights(task, student, config)
     plain = TrainingSet.of(task, student, weights)
+    if isinstance(student, EstimatorStudent) and config.helpers and task.is_table:
+        spaces = [space for space in spaces if space.asked or not space.kind.holds_students]
     return Search(
         task=task,
         student=student,
@@ -68,4 +80,8 @@ def _applies(space: Space, data: TrainingSet, single_model: bool) -> bool:
         problem = "the champion's weights do not fit this student"
     if problem and space.asked:
         raise InputError(f"The method {kind.name!r} cannot run: {problem}.")
-    return not problem and (space.asked or single_model or not kind.learns_from_ensemble)
+    if problem or space.asked or not kind.learns_from_ensemble:
+        return not problem
+    # Where boosters can be merged, one student gives what would otherwise take one for each share of the champion.
+    can_merge = "merging" in data.student.supports and data.start is not None
+    return single_model and (not can_merge or "merging" in kind.needs)

@@ -92,9 +92,8 @@ class Replicate:
         )
         search = stages.plan_search(task, study.student, study.spaces, study.config, selector)
         runner = InProcess(study.config, worker=worker.for_part(0.2, 1))
-        students = stages.train_students(search, runner)
+        students = stages.train_further(search, stages.train_students(search, runner), runner)
         ensemble = stages.fit_ensemble(students, selector)
-        students = stages.train_further(search, students, ensemble, runner)
         candidates = stages.build_candidates(students, ensemble, selector)
         candidates += _tuned(candidates, students, ensemble, selector) if len(self.selection) else []
         return self._on_test_rows(study, students, candidates)

@@ -10,10 +10,10 @@ from churnflow.errors import Failure
 from churnflow.search.cohorts import CohortJob, StudentSpec, TrainingResult, WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.devices import local_device
-from churnflow.students.training_set import TrainingSet
+from churnflow.students.training_set import REFIT, TrainingSet
 
 Results: TypeAlias = dict[str, TrainingResult]
-# Takes students and the training sets that they name, and gives each student's result by its name.
+# Takes students and the training sets that they name, and gives each student's result by its key.
 Runner: TypeAlias = Callable[[Sequence[StudentSpec], Mapping[str, TrainingSet]], Results]
 
 _LOCAL_MEMORY = 2e9
@@ -24,7 +24,7 @@ def into_cohorts(
 ) -> list[tuple[StudentSpec, ...]]:
     """As few cohorts as fill the slots and fit in memory. Students are dealt out in turn, to even the load."""
     # The baseline ignores a deadline, so it gets its own trial.
-    alone = [spec for spec in specs if timed and spec.role == "baseline"]
+    alone = [spec for spec in specs if timed and spec.role == "baseline" and spec.fold != REFIT]
     rest = [spec for spec in specs if spec not in alone]
     # A lesson, its packed copy and a compacted one, in float32.
     per_student = 12 * len(data.training) * (len(data.classes) + 2)
@@ -35,13 +35,16 @@ def into_cohorts(
     return [(spec,) for spec in alone] + [tuple(rest[start::count]) for start in range(count)]
 
 
-def _by_training_set(specs: Sequence[StudentSpec]) -> dict[str, list[StudentSpec]]:
-    names = dict.fromkeys(spec.training_set for spec in specs)
-    return {name: [spec for spec in specs if spec.training_set == name] for name in names}
+def _by_rows(specs: Sequence[StudentSpec]) -> list[tuple[str, list[StudentSpec]]]:
+    """The students that share a training set and a fold, and that set's name."""
+    groups: dict[tuple[str, int | None], list[StudentSpec]] = {}
+    for spec in specs:
+        groups.setdefault((spec.training_set, spec.fold), []).append(spec)
+    return [(name, group) for (name, _), group in groups.items()]
 
 
 def _title(count: int, devices: Sequence[str]) -> str:
-    return f"Training {count} student{'s' if count > 1 else ''} on {' and '.join(dict.fromkeys(devices))}"
+    return f"Training {count} model{'s' if count > 1 else ''} on {' and '.join(dict.fromkeys(devices))}"
 
 
 @dataclass(frozen=True)
@@ -59,15 +62,15 @@ class OnRay:
 
         from churnflow.search.tuning import capacity, run_jobs
 
-        groups, cohorts, results = _by_training_set(specs), list[tuple[StudentSpec, ...]](), Results()
-        resources = {name: capacity(self.config, sets[name].student.uses_gpu) for name in groups}
+        groups, cohorts, results = _by_rows(specs), list[tuple[StudentSpec, ...]](), Results()
+        resources = {name: capacity(self.config, sets[name].student.uses_gpu) for name, _ in groups}
         # Cohorts for a GPU go first, or those for the CPU would take the cores that they need beside it.
-        for name in sorted(groups, key=lambda name: -resources[name].gpus):
+        for name, group in sorted(groups, key=lambda pair: -resources[pair[0]].gpus):
             if name not in self.references:
                 self.references[name] = ray.put(sets[name])
             own, rivals = resources[name], sum(resources[spec.training_set] == resources[name] for spec in specs)
-            slots, timed = max(1, round(own.slots * len(groups[name]) / rivals)), self.deadline is not None
-            cohorts += into_cohorts(groups[name], sets[name], self.config, slots=slots, memory=own.memory, timed=timed)
+            slots, timed = max(1, round(own.slots * len(group) / rivals)), self.deadline is not None
+            cohorts += into_cohorts(group, sets[name], self.config, slots=slots, memory=own.memory, timed=timed)
 
         def collect(job: CohortJob, returned: list[TrainingResult] | Failure) -> None:
             if isinstance(returned, Failure) and job.size > 1:
@@ -76,7 +79,7 @@ class OnRay:
                 return
             each = [TrainingResult(failure=returned)] if isinstance(returned, Failure) else returned
             for spec, result in zip(job.specs, each, strict=True):
-                results[spec.name] = result
+                results[spec.key] = result
                 self.on_result(spec, result)
 
         while cohorts:
@@ -111,10 +114,10 @@ class InProcess:
 
     def _run(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet], worker: WorkerContext) -> Results:
         results, timed = Results(), self.deadline is not None
-        for name, group in _by_training_set(specs).items():
+        for name, group in _by_rows(specs):
             for cohort in into_cohorts(group, sets[name], self.config, slots=1, memory=_LOCAL_MEMORY, timed=timed):
                 part = worker.for_part(len(results) / len(specs), (len(results) + len(cohort)) / len(specs))
                 returned = CohortJob(cohort, self.deadline).run(replace(part, fetch=sets.__getitem__))
-                results |= {spec.name: result for spec, result in zip(cohort, returned, strict=True)}
+                results |= {spec.key: result for spec, result in zip(cohort, returned, strict=True)}
                 part.report(1, None)
         return results

@@ -3,9 +3,6 @@
 A gain over the champion is often no larger than its standard error, so the best count is mostly luck.
 The ensemble's calibrated probabilities say what each flip is worth on average, with far less noise and
 some bias. The estimate leans on them, but never strays far from what the labels show.
-
-Drift breaks the ensemble's calibration, and a gain in one period can be a loss in the next. So in
-time order the estimate is the counted gain less its standard error across periods.
 """
 
 from dataclasses import dataclass
@@ -61,13 +58,12 @@ class Scored:
 
 @dataclass(frozen=True, kw_only=True)
 class Measure:
-    """Gives the figures for a model's labels. With neither `beliefs` nor `periods`, all are as counted.
+    """Gives the figures for a model's labels. Without `beliefs`, all are as counted.
 
     Attributes:
         labels, champion: The true labels and the champion's.
         weights: The rows' weights, which add up to 1.
         beliefs: The ensemble's probability of each class.
-        periods: The number of each row's period.
     """
 
     goal: Objective
@@ -77,7 +73,6 @@ class Measure:
     champion: np.ndarray
     weights: np.ndarray
     beliefs: np.ndarray | None = None
-    periods: np.ndarray | None = None
 
     def _objective(self, predicted: np.ndarray) -> tuple[float, np.ndarray]:
         """Its value, and each row's influence on that."""
@@ -95,14 +90,11 @@ class Measure:
         gain, bad_churn = objective - before, float(weights @ (old == self.labels[flips]))
         residuals = self.weights * (influence - old_influence - gain)
         expected_bad_churn, error = bad_churn, float(np.linalg.norm(residuals))
-        if self.periods is not None:
-            gain -= float(np.linalg.norm(np.bincount(self.periods, residuals)))
         if self.beliefs is not None:
-            change = self._confusion(flips, predicted) - self._confusion(flips, self.champion)
-            believed = self._believed(self._champion_confusion + change) - self._believed(self._champion_confusion)
-            pull = (1 - _WEIGHT_OF_COUNTS) * (believed - gain)
+            believed_gain, believed_bad_churn = self.expected(predicted)
+            pull = (1 - _WEIGHT_OF_COUNTS) * (believed_gain - gain)
             gain += float(np.clip(pull, -_MOST_ERRORS_AWAY * error, _MOST_ERRORS_AWAY * error))
-            expected_bad_churn = (bad_churn + float(weights @ self.beliefs[flips, old])) / 2
+            expected_bad_churn = (bad_churn + believed_bad_churn) / 2
         return Figures(
             objective=objective,
             accuracy=float(self.weights @ (predicted == self.labels)),
@@ -112,6 +104,14 @@ class Measure:
             expected_bad_churn=expected_bad_churn,
             gain_error=error,
         )
+
+    def expected(self, predicted: np.ndarray) -> tuple[float, float]:
+        """The gain and the bad churn by the beliefs alone. No label is looked at."""
+        assert self.beliefs is not None
+        flips = np.flatnonzero(predicted != self.champion)
+        change = self._confusion(flips, predicted) - self._confusion(flips, self.champion)
+        gain = self._believed(self._champion_confusion + change) - self._believed(self._champion_confusion)
+        return gain, float(self.weights[flips] @ self.beliefs[flips, self.champion[flips]])
 
     def _confusion(self, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """These rows' part of the expected confusion matrix, by prediction and then true class."""

@@ -13,7 +13,7 @@ from churnflow.comparison.weighting import Weighting
 from churnflow.promotion.policy import Policy
 from churnflow.runtime.nodes import Node
 from churnflow.runtime.predictions import Predictions
-from churnflow.search.scoring import Measure, Scored
+from churnflow.search.scoring import Figures, Measure, Scored
 
 # A pick exactly at the target would miss it on new rows half of the time, so it aims this many standard errors higher.
 _HEADROOM_ERRORS = 0.5
@@ -23,7 +23,9 @@ _CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
 # Accuracy that comes nearly free is taken: eight points of it are worth one of bad churn.
 _GAIN_PER_BAD_FLIP = 8
 _PRICE_OF_SHORTFALL = 5
-_PERIODS = 8
+# Under drift one period's gains say little about the next one's, so matching the baseline's would chase noise. The
+# winner need only come within so many standard errors of it, and a bad flip costs this much accuracy.
+_SLACK_ERRORS_UNDER_DRIFT, _GAIN_PER_BAD_FLIP_UNDER_DRIFT = 1.0, 0.7
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,9 @@ class Selector:
     Attributes:
         labels, champion, weighting, times: Of the selection rows.
         gain_share, tolerance, max_models: As in the settings.
-        single_model: The winner must be one model, by the user's student_request or because of the champion's flavor.
+        single_model: The winner must be one model, by the user's wish or because of the champion's flavor.
+        spares_rows: A guard may leave its ensemble unasked where the champion is sure.
+        rows: The positions of these rows among all the selection rows, if they are only some.
     """
 
     classes: tuple[Any, ...]
@@ -56,6 +60,19 @@ class Selector:
     max_models: int
     max_bad_churn: float | None = None
     single_model: bool = False
+    spares_rows: bool = True
+    rows: np.ndarray | None = None
+
+    def only(self, rows: np.ndarray) -> "Selector":
+        """The same wishes, on some of the rows."""
+        return replace(
+            self,
+            labels=self.labels[rows],
+            champion=self.champion.take(rows),
+            weighting=self.weighting.take(rows),
+            times=None if self.times is None else self.times[rows],
+            rows=rows,
+        )
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -75,9 +92,6 @@ class Selector:
 
     def estimator(self, beliefs: np.ndarray | None) -> Measure:
         """Gives the figures to choose by. `beliefs` are proportional to the ensemble's probabilities."""
-        if self.times is not None:
-            edges = np.quantile(self.times, np.arange(1, _PERIODS) / _PERIODS)
-            return replace(self.counter, periods=np.searchsorted(edges, self.times))
         return replace(self.counter, beliefs=None if beliefs is None else beliefs / beliefs.sum(axis=1, keepdims=True))
 
     def class_costs(self, threshold: float | None, class_weights: np.ndarray) -> tuple[float, ...]:
@@ -100,6 +114,9 @@ class Selector:
         if self.tolerance is not None:
             return least
         best = max(item.figures.expected_gain for item in allowed)
+        if self.times is not None:
+            slack = _SLACK_ERRORS_UNDER_DRIFT * baseline.figures.gain_error
+            return min(best, max(baseline.figures.expected_gain - slack, self.gain_share * best_student))
         cap = max(_CAP_OF_BEST * best, least + _CAP_OF_WAY * (best - least))
         return max(least, min(least + _HEADROOM_ERRORS * baseline.figures.gain_error, cap))
 
@@ -116,10 +133,11 @@ class Selector:
         self, baseline: Scored, others: Sequence[Scored], predict: Callable[[Node], Predictions], *, single_model: bool
     ) -> Choice:
         allowed = [baseline, *(item for item in others if item.models == 1 or not single_model)]
+        allowed = [item for item in allowed if not _beats(baseline.figures, item.figures)]
         name = self.policy.objective.replace("_", " ")
         if self.max_bad_churn is None:
             target = self._target(baseline, others, allowed) - 1e-12
-            ranked = sorted((item for item in allowed if item.figures.expected_gain >= target), key=_price)
+            ranked = sorted((item for item in allowed if item.figures.expected_gain >= target), key=self._price)
             shortfall = f"No candidate beat the champion, matched the baseline on {name} and passed the class rules"
         else:
             within = (item for item in allowed if item.figures.bad_churn <= self.max_bad_churn)
@@ -133,6 +151,11 @@ class Selector:
         )
         return Choice(best, f"{shortfall}, so the best on {name} is judged.")
 
+    def _price(self, item: Scored) -> tuple[float, int]:
+        is_steady = self.times is None or self.tolerance is not None
+        rate = _GAIN_PER_BAD_FLIP if is_steady else _GAIN_PER_BAD_FLIP_UNDER_DRIFT
+        return item.figures.expected_bad_churn - item.figures.expected_gain / rate, item.models
+
     def _passes(self, predictions: Predictions) -> bool:
         coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": predictions}, self.positive)
         comparison = Comparison(coded, self.weighting)
@@ -142,5 +165,6 @@ class Selector:
         return self.policy.passes_class_rules(comparison)
 
 
-def _price(item: Scored) -> tuple[float, int]:
-    return item.figures.expected_bad_churn - item.figures.expected_gain / _GAIN_PER_BAD_FLIP, item.models
+def _beats(one: Figures, other: Figures) -> bool:
+    """On both counts, as counted."""
+    return one.objective > other.objective and one.bad_churn < other.bad_churn

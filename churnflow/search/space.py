@@ -54,6 +54,12 @@ class Space:
     def has_choices(self) -> bool:
         return any(isinstance(values, Range) or len(values) > 1 for values in self.values.values())
 
+    @property
+    def probe(self) -> Method:
+        """The setting in the middle of its grid, which stands for it in the screening."""
+        grid = self.grid()
+        return grid[len(grid) // 2]
+
     def at(self, point: Mapping[str, Any]) -> Method:
         whole = {
             name: round(value) for name, value in point.items() if isinstance(value, float) and self._is_whole(name)

@@ -1,23 +1,27 @@
-"""The stages that train: a first model, a search's first round, and the rounds that need the ensemble."""
+"""The first round of training, and the models that come of it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from churnflow.console import warn
 from churnflow.ensemble.members import helpers
 from churnflow.ensemble.predictor import Predictor
+from churnflow.ensemble.pruning import prune
 from churnflow.methods import Baseline, Candidate, Method
 from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.predictions import Predictions, decide, matching_threshold
 from churnflow.runtime.scorers import Scorer
 from churnflow.search.cohorts import StudentSpec, TrainingResult
+from churnflow.search.folding import TowardChampion, in_fold, train_in_folds
 from churnflow.search.planning import DISTILLED, PLAIN, WITH_UNLABELLED, Search
 from churnflow.search.proposals import first_round
 from churnflow.search.runners import Results, Runner
+from churnflow.search.scoring import Figures
 from churnflow.students.training_set import TrainingSet
+
+_PLAIN_MEMBERS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,45 +31,70 @@ class Students:
     Attributes:
         others: The students beside the baseline.
         members: The ensemble's members by kind, the baseline among them.
+        compact: One small model that has learnt the members' joint opinion, for a guard to serve in their place.
         methods: Every method and setting that was tried, including those that only combine.
         predict: Gives any model's predictions on the selection rows.
         threshold: The champion's, which every model here has.
         class_weights: Those that the students trained with.
         between: Moves a student's scorer toward the champion.
+        sets: The training sets by name.
+        probes: The results of the students that have trained in one fold so far.
+        stopped: Those of them that went no further, with their figures in that fold.
+        teach_refit: Gives the training sets with the ensemble's targets, for a refit on all the rows.
     """
 
     champion: Node
     baseline: Candidate
     others: tuple[Candidate, ...] = ()
     members: tuple[tuple[Node, ...], ...]
+    compact: Node | None = None
     methods: tuple[Method, ...]
     predict: Predictor
     threshold: float | None
     class_weights: np.ndarray
     between: Callable[[Scorer, float], Scorer | None] = lambda scorer, share: None
+    sets: Mapping[str, TrainingSet] = field(default_factory=dict)
+    probes: Results = field(default_factory=dict)
+    stopped: tuple[tuple[Method, Figures], ...] = ()
+    teach_refit: Callable[[Node | None], dict[str, TrainingSet]] = lambda teacher: {}
+    _pruned: dict[int, Node] = field(default_factory=dict)
+
+    def champion_within(self, max_models: int) -> Node:
+        """Pruning needs no labels, so it is done once, on all the selection rows."""
+        if max_models not in self._pruned:
+            self._pruned[max_models] = prune(self.champion, max_models, self.predict)
+        return self._pruned[max_models]
 
 
 def train_plain(data: TrainingSet, runner: Runner) -> Single:
     """One student that has no champion."""
     spec = _baseline(data.seed)
-    return Single(data.classes, data.encoder, _required(runner([spec], {PLAIN: data})[spec.name], "Training failed"))
+    return Single(data.classes, data.encoder, required(runner([spec], {PLAIN: data})[spec.name], "Training failed"))
 
 
 def train_students(search: Search, runner: Runner) -> Students:
-    """The baseline, the ensemble's members, and the first round's students that learn without the ensemble."""
-    task, baseline = search.task, _baseline(search.task.seed)
-    methods = [proposal.method for proposal in first_round(search.spaces, search.config, task.seed)]
+    """The baseline, the ensemble's members, and the first round's students that learn without the ensemble.
+
+    A method that is screened has only one of its settings trained, and that in one fold.
+    """
+    task, baseline, folds = search.task, _baseline(search.task.seed), search.task.each_fold
+    spaces = [space for space in search.spaces if space not in search.screened]
+    methods = [proposal.method for proposal in first_round(spaces, search.config, task.seed)]
     specs = student_specs(search, [method for method in methods if not method.learns_from_ensemble])
     members, member_sets = _members(search)
     sets = {**search.sets, **member_sets}
-    results = runner([baseline, *specs, *members], sets)
-    _required(results[baseline.name], "The baseline student failed")
+    probes = student_specs(search, [space.probe for space in search.screened])
+    probes = [in_fold(spec, len(folds) - 1, sets) for spec in probes]
+    # The longest jobs go first, so that no core idles at the end.
+    results = train_in_folds([*members, baseline, *specs], sets, folds, runner, further=probes)
+    required(results[baseline.name], "The baseline student failed")
 
     threshold = task.threshold if task.champion_gives_scores else _threshold_of_labels(search, results[baseline.name])
     trained, predictions = as_candidates([baseline, *specs, *members], results, sets, threshold)
-    groups: dict[str, tuple[Node, ...]] = {}
+    groups: dict[tuple[str, str], tuple[Node, ...]] = {}
     for spec in (spec for spec in (baseline, *members) if spec.name in trained):
-        groups[spec.training_set] = (*groups.get(spec.training_set, ()), trained[spec.name].node)
+        kind = spec.training_set, str(spec.method)
+        groups[kind] = (*groups.get(kind, ()), trained[spec.name].node)
     assert task.champion is not None
     return Students(
         champion=task.champion,
@@ -76,28 +105,32 @@ def train_students(search: Search, runner: Runner) -> Students:
         predict=Predictor(task.selection.x, task.classes, {task.champion: search.selector.champion, **predictions}),
         threshold=threshold,
         class_weights=np.ones(len(task.classes)) if search.class_weights is None else search.class_weights,
-        between=partial(search.student.between, search.sets[PLAIN].start),
+        between=TowardChampion(search.sets[PLAIN]),
+        sets=sets,
+        probes={spec.key: results[spec.key] for spec in probes},
     )
 
 
-def add_students(
-    students: Students, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet], runner: Runner
-) -> Students:
+def add_students(search: Search, students: Students, specs: Sequence[StudentSpec], runner: Runner) -> Students:
+    """A member among them is the compact ensemble."""
     names = {student.name for student in students.others}
     if not (specs := [spec for spec in specs if spec.name not in names]):
         return students
-    trained, predictions = as_candidates(specs, runner(specs, sets), sets, students.threshold)
+    results = train_in_folds(specs, students.sets, search.task.each_fold, runner, done=students.probes)
+    trained, predictions = as_candidates(specs, results, students.sets, students.threshold)
+    compact = [trained.pop(spec.name).node for spec in specs if spec.role == "member" and spec.name in trained]
     return replace(
-        students, others=(*students.others, *trained.values()), predict=students.predict.knowing(predictions)
+        students,
+        others=(*students.others, *trained.values()),
+        compact=compact[0] if compact else students.compact,
+        predict=students.predict.knowing(predictions),
     )
 
 
 def student_specs(search: Search, methods: Sequence[Method]) -> list[StudentSpec]:
     """One for each different method that trains."""
-    can_be_warm, usual = (
-        search.sets[PLAIN].start is not None,
-        WITH_UNLABELLED if WITH_UNLABELLED in search.sets else PLAIN,
-    )
+    can_be_warm = search.sets[PLAIN].start is not None
+    usual = WITH_UNLABELLED if WITH_UNLABELLED in search.sets else PLAIN
     return [
         StudentSpec(
             name=name,
@@ -130,7 +163,7 @@ def _baseline(seed: int) -> StudentSpec:
     return StudentSpec(name="baseline", method=Baseline(), training_set=PLAIN, seed=seed, role="baseline")
 
 
-def _required(result: TrainingResult, words: str) -> Scorer:
+def required(result: TrainingResult, words: str) -> Scorer:
     if result.failure is not None:
         raise result.failure.as_error(words)
     assert result.scorer is not None
@@ -138,25 +171,18 @@ def _required(result: TrainingResult, words: str) -> Scorer:
 
 
 def _members(search: Search) -> tuple[list[StudentSpec], dict[str, TrainingSet]]:
-    """More plain students beside the baseline, and on a table, models of other kinds."""
+    """On a table, models of other kinds. Without those, more plain students beside the baseline."""
     if not any(space.kind.uses_ensemble for space in search.spaces):
         return [], {}
-    config = search.config
-    others = list(helpers(search.task, search.student, search.class_weights)) if config.helpers else []
-    kinds = [(search.student.name, PLAIN, config.experts - 1)]
-    kinds += [(kind.name, kind.name, min(kind.size, config.experts)) for kind in others]
+    task, config = search.task, search.config
+    others, sets = helpers(task, search.class_weights) if config.helpers and task.is_table else ([], {})
+    plain = range(1, config.experts or (1 if others else _PLAIN_MEMBERS))
+    members = [*others, *((f"{search.student.name} {number}", PLAIN, Baseline()) for number in plain)]
     specs = [
-        StudentSpec(
-            name=f"ensemble {kind} {number}",
-            method=Baseline(),
-            training_set=training_set,
-            seed=search.task.seed + number,
-            role="member",
-        )
-        for kind, training_set, size in kinds
-        for number in range(1, size + 1)
+        StudentSpec(name=f"ensemble {name}", method=method, training_set=kind, seed=task.seed + number, role="member")
+        for number, (name, kind, method) in enumerate(members, start=1)
     ]
-    return specs, {kind.name: kind.training_set for kind in others}
+    return specs, sets
 
 
 def _threshold_of_labels(search: Search, baseline: TrainingResult) -> float | None:

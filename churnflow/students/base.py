@@ -23,10 +23,11 @@ class Pupil:
 
     Attributes:
         lesson: What to learn on the training rows. Its weights already include row and class weights.
-        validation: The same lesson on the selection rows, for early stopping. None when there are none.
+        validation: The same lesson on the cohort's validation rows, for early stopping. None when there are none.
         start: What `Student.start` returned, for a warm start; else None.
         is_member: It is for the ensemble, and so should differ from others even where training has no randomness.
         protected: It must not be stopped halfway for doing badly.
+        length: Set for a refit on all the rows: train this long, which `Cohort.stopped` was told before.
     """
 
     lesson: Lesson
@@ -35,6 +36,7 @@ class Pupil:
     start: Any = None
     is_member: bool = False
     protected: bool = True
+    length: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,11 +44,13 @@ class Cohort:
     """Students that train together, on the same batches. Each must turn out as it would alone.
 
     Attributes:
-        training, validation: The training and the selection rows, encoded.
+        training, validation: The rows to learn from and to stop early on, encoded.
         seed: For the order of batches and for augmentation.
         champion: The champion, where it reads the same encoding and may be asked about augmented rows.
         report: Takes the fraction of the work done, and a function that gives the state to resume from.
         resume: Such a state, after a restart.
+        stopped: Takes a pupil's position and the epochs or rounds at which it stopped early. A student that calls
+            this is refitted with `Pupil.length`. For one that does not, the refit keeps some validation rows.
     """
 
     pupils: Sequence[Pupil]
@@ -59,6 +63,7 @@ class Cohort:
     champion: Scorer | None = None
     report: Callable[[float, Callable[[], Any] | None], None] = field(default=lambda done, state: None)
     resume: Any = None
+    stopped: Callable[[int, int], None] = field(default=lambda pupil, length: None)
 
     @property
     def x(self) -> Any:
@@ -91,6 +96,11 @@ class Student(Settings):
         """Whether its models hold something that was trained before, on other rows."""
         return False
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether it uses validation rows. If not, it learns from those too."""
+        return True
+
     def encoder(self, features: Features, names: Sequence[str], champion: Node | None) -> Encoder:
         """The preprocessing, fitted on the training rows."""
         previous = champion.encoder if isinstance(champion, Single) else None
@@ -103,6 +113,10 @@ class Student(Settings):
     def start(self, champion: Node, encoder: Encoder, classes: Sequence[Any]) -> Any:
         """The starting point for a warm start, or None where this champion offers none."""
         return None
+
+    def bounded(self, start: Any, x: Any) -> Any:
+        """`start`, made smaller on the encoded rows `x` if it has outgrown the recipe. None if it cannot be."""
+        return start
 
     def between(self, start: Any, scorer: Scorer, share: float) -> Scorer | None:
         """One model that is the fraction `share` of the way from a student to the champion's `start`."""

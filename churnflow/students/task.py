@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from churnflow.data.columns import fit_table
+from churnflow.data.columns import is_table
+from churnflow.data.folds import Fold, Folds
 from churnflow.data.privacy import Privacy
-from churnflow.errors import InputError
 from churnflow.methods import Rows
 from churnflow.runtime.nodes import Node
 from churnflow.runtime.predictions import Predictions
@@ -18,7 +18,7 @@ from churnflow.runtime.values import Features
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """To train the same students on more rows, replace `training` and run the stages again.
+    """With `folds`, `training` is every row and `selection` those of them that judge. Without, the two are apart.
 
     Attributes:
         names: The feature columns. Empty for arrays.
@@ -37,14 +37,15 @@ class Task:
     threshold: float | None = None
     unlabelled: Features | None = None
     privacy: Privacy | None = None
+    folds: Folds | None = None
+
+    @property
+    def each_fold(self) -> tuple[Fold, ...]:
+        return self.folds.each if self.folds else ()
 
     @cached_property
     def is_table(self) -> bool:
-        features = self.training.x
-        try:
-            return features.ndim == 2 and bool(fit_table(features[:5000], self.names).outputs)
-        except InputError:
-            return False
+        return is_table(self.training.x, self.names)
 
     def predict(self, node: Node, features: Features) -> Predictions:
         return in_batches(node.predict, features).over(self.classes)

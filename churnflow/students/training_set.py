@@ -5,14 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from churnflow.data.folds import STOPS, TRAINS, UNUSED, Fold
 from churnflow.errors import InputError
 from churnflow.methods import Lesson, Method, Rows
 from churnflow.runtime.encoders import Encoder
-from churnflow.runtime.nodes import Single
+from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.scorers import Scorer
-from churnflow.runtime.values import Features
+from churnflow.runtime.values import Features, take
 from churnflow.students.base import Student
 from churnflow.students.task import Task
+
+# In place of a fold's number. It stops on the last fold's rows, if on any.
+REFIT = -1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +27,8 @@ class TrainingSet:
         training, validation: The training and the selection rows. Their weights include the class weights.
         start: What `Student.start` returned, for warm starts.
         champion: The champion, where it reads the same encoding.
+        folds: The task's. A student then trains on the set that `for_fold` gives.
+        scored: The encoded rows to predict after training, if they are not the validation rows.
     """
 
     student: Student
@@ -33,10 +39,15 @@ class TrainingSet:
     seed: int
     start: Any = None
     champion: Scorer | None = None
+    folds: tuple[Fold, ...] = ()
+    scored: Any = None
 
     @classmethod
-    def of(cls, task: Task, student: Student, class_weights: np.ndarray | None = None) -> Self:
-        encoder, champion = student.encoder(task.training.x, task.names, task.champion), task.champion
+    def of(
+        cls, task: Task, student: Student, class_weights: np.ndarray | None = None, encode_like: Node | None = None
+    ) -> Self:
+        """The encoder builds on that of the model `encode_like`, by default the champion."""
+        encoder, champion = student.encoder(task.training.x, task.names, encode_like or task.champion), task.champion
         if task.privacy:
             encoder = task.privacy.encoder(encoder, task.training.x)
         may_start = champion is not None and "warm_start" in student.supports
@@ -46,22 +57,45 @@ class TrainingSet:
             weights = rows.weights if class_weights is None else rows.weights * class_weights[rows.labels]
             return replace(rows, x=encode(encoder, rows.x), weights=weights)
 
+        training = encoded(task.training)
+        start = student.start(champion, encoder, task.classes) if champion and may_start else None
         return cls(
             student=student,
             encoder=encoder,
             classes=task.classes,
-            training=encoded(task.training),
+            training=training,
             validation=encoded(task.selection),
             seed=task.seed,
-            start=student.start(champion, encoder, task.classes) if champion and may_start else None,
+            start=None if start is None else student.bounded(start, training.x),
             champion=getattr(champion, "scorer", None) if same_rows else None,
+            folds=task.each_fold,
+        )
+
+    def for_fold(self, number: int, *, knows_length: bool = False) -> Self:
+        """`REFIT` gives all the rows, but for some to stop on if a student needs them and `knows_length` is false."""
+        fold, stops = self.folds[number], self.student.stops_early and not knows_length
+        roles = np.where((fold.roles == STOPS) & (not stops), TRAINS, fold.roles)
+        roles, held = (
+            (np.where(roles == UNUSED, TRAINS, roles), fold.held[:0]) if number == REFIT else (roles, fold.held)
+        )
+        return replace(
+            self,
+            training=self.training.take(np.flatnonzero(roles == TRAINS)),
+            validation=self.training.take(np.flatnonzero(roles == STOPS)),
+            scored=take(self.validation.x, held),
+            folds=(),
         )
 
     def with_unlabelled(self, task: Task) -> Self:
         assert task.unlabelled is not None
         rows = replace(task.training, weights=self.training.weights)
         rows = rows.with_unlabelled(task.as_champion_labels(task.unlabelled))
-        return replace(self, training=replace(rows, x=encode(self.encoder, rows.x)))
+        folds = (np.pad(fold.roles, (0, len(task.unlabelled)), constant_values=TRAINS) for fold in self.folds)
+        return replace(
+            self,
+            training=replace(rows, x=encode(self.encoder, rows.x)),
+            folds=tuple(map(Fold.with_roles, self.folds, folds)),
+        )
 
 
 def encode(encoder: Encoder, features: Features) -> Any:

@@ -77,6 +77,8 @@ def _remedy(finding: Finding) -> str:
         return "Mend what makes it no drop-in, or once its callers are ready, set `drop_in: false` in the policy."
     if finding.rule == "Baseline":
         return "Restore the baseline's files, or retrain. --force REASON promotes without them."
+    if finding.rule == "Refit":
+        return "Judge it on rows that are newer than its table, or retrain with --no-refit."
     if finding.metric is None:
         return "Judge the candidate again, as things are now."
     if finding.value is None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from churnflow.promotion.registry import CHALLENGER
-from churnflow.search.stages import Selection
+from churnflow.search.stages import Final
 from churnflow.tracking import Run
 from churnflow.workflows import advice
 from churnflow.workflows.champion import Champion, remember_rows
@@ -16,10 +16,10 @@ from churnflow.workflows.results import RetrainResult
 from churnflow.workflows.summary import Summary
 
 
-def log_baseline(run: Run, prepared: Prepared, selection: Selection, challenger: Exported) -> str:
+def log_baseline(run: Run, prepared: Prepared, baseline: Final, challenger: Exported) -> str:
     """Returns its URI."""
     with TemporaryDirectory() as scratch:
-        export_baseline(prepared, selection, challenger.card, Path(scratch, "baseline"))
+        export_baseline(prepared, baseline, challenger.card, Path(scratch, "baseline"))
         run.client.log_artifacts(run.id, str(Path(scratch, "baseline")), "baseline")
     return f"runs:/{run.id}/baseline"
 
@@ -71,5 +71,6 @@ def judge_challenger(
         report_files=request.report_files,
         again=again | advice.stated_options(request.options.without_none()),
     )
-    judged = gate.meet(run, challenger.model, version, challenger.on_gate, context, move=promote)
+    rehearsed = prepared.split.folds is not None
+    judged = gate.meet(run, challenger.model, version, challenger.on_gate, context, move=promote, rehearsed=rehearsed)
     return RetrainResult(**vars(judged) | summary.result_fields)

@@ -14,6 +14,7 @@ import pandas as pd
 from churnflow.data.dataset import Dataset
 from churnflow.data.lineage import Lineage
 from churnflow.data.profiles import profiles_of
+from churnflow.data.rehearsal import Rehearsal
 from churnflow.errors import ChurnflowError, InputError
 from churnflow.flavors import Interface, adapter_of_flavor, export
 from churnflow.methods import Baseline
@@ -27,7 +28,7 @@ from churnflow.runtime.nodes import Mixture, Node, Pool, Single
 from churnflow.runtime.predictions import Predictions
 from churnflow.search.cohorts import StudentSpec, WorkerContext, make_cohort
 from churnflow.search.planning import PLAIN, Search
-from churnflow.search.stages import Selection
+from churnflow.search.stages import Final, Selection
 from churnflow.students import Student
 from churnflow.students.naming import stored_recipe
 from churnflow.workflows.preparation import Prepared
@@ -46,11 +47,12 @@ class Exported:
     """A saved winner.
 
     Attributes:
-        model: Loaded back from the saved files. This is what gets judged.
-        on_gate: The champion's and the baseline's predictions on the gate rows, to judge it against.
+        node, model: As it was trained, and loaded back from the saved files.
+        on_gate: The predictions to judge by, by role: those of `model` on the gate rows, or of its rehearsal.
     """
 
     name: str
+    node: Node
     model: Model
     card: Card
     on_gate: dict[str, Predictions]
@@ -63,20 +65,31 @@ class Exported:
 
 
 def export_winner(
-    prepared: Prepared, selection: Selection, student: Student, request: Request, folder: Path
+    prepared: Prepared,
+    selection: Selection,
+    winner: Final,
+    baseline: Final,
+    student: Student,
+    request: Request,
+    folder: Path,
 ) -> Exported:
-    winner, parts = selection.winner, prepared.split
-    inherits = winner.from_champion or student.keeps_trained_parts
+    parts, inherits = prepared.split, selection.winner.from_champion or student.keeps_trained_parts
     lineage = parts.lineage + parts.inherited if inherits else parts.lineage
     card = card_for(prepared, stored_recipe(student), pyfunc_only=request.pyfunc_only)
     savers = _savers(winner.node, student, prepared.interface)
-    return export_node(prepared, selection, winner.node, savers, card, lineage, folder)
+    return export_node(prepared, selection.winner.name, winner, baseline, savers, card, lineage, folder)
 
 
-def export_baseline(prepared: Prepared, selection: Selection, card: Card, folder: Path) -> None:
+def export_baseline(prepared: Prepared, baseline: Final, card: Card, folder: Path) -> None:
     """So that `promote` can work out the churn ratio later."""
-    export.save_with_runtime(selection.baseline.candidate.node, Interface(code=prepared.interface.code), folder)
+    export.save_with_runtime(baseline.node, Interface(code=prepared.interface.code), folder)
     annotate(folder, card.model_copy(update={"output": None}), prepared.split.lineage, {}, {})
+    _save_rehearsal(prepared, baseline, folder)
+
+
+def _save_rehearsal(prepared: Prepared, final: Final, folder: Path) -> None:
+    if final.rehearsed is not None:
+        Rehearsal.of(prepared.gate, prepared.recipe.features, final.rehearsed, final.churn).save(folder)
 
 
 def card_for(prepared: Prepared, student: dict[str, Any], *, pyfunc_only: bool) -> Card:
@@ -96,26 +109,30 @@ def card_for(prepared: Prepared, student: dict[str, Any], *, pyfunc_only: bool) 
 
 def export_node(
     prepared: Prepared,
-    selection: Selection,
-    node: Node,
+    name: str,
+    winner: Final,
+    baseline: Final,
     savers: Sequence[Saver],
     card: Card,
     lineage: Lineage,
     folder: Path,
 ) -> Exported:
-    model, notes = _saved(prepared, node, savers, card, lineage, folder)
+    model, notes = _saved(prepared, winner, savers, card, lineage, folder)
     gate = prepared.split.gate
-    baseline = prepared.task.predict(selection.baseline.candidate.node, prepared.cast.take(gate).features)
-    on_gate = {"champion": prepared.predictions.take(gate), "baseline": baseline}
-    return Exported(selection.winner.name, model, card, on_gate, notes)
+    on_gate = {
+        "champion": prepared.predictions.take(gate),
+        "baseline": baseline.rehearsed or prepared.task.predict(baseline.node, prepared.cast.take(gate).features),
+        "candidate": winner.rehearsed or model.score(prepared.gate),
+    }
+    return Exported(name, winner.node, model, card, on_gate, notes)
 
 
 def _saved(
-    prepared: Prepared, node: Node, savers: Sequence[Saver], card: Card, lineage: Lineage, folder: Path
+    prepared: Prepared, final: Final, savers: Sequence[Saver], card: Card, lineage: Lineage, folder: Path
 ) -> tuple[Model, list[str]]:
     """Tries each way of saving in turn, until one gives the node's predictions. The last must."""
     task, checked = prepared.task, rows_to_check(prepared.split.selection, prepared.data)
-    expected = task.predict(node, prepared.cast.take(checked).features)
+    expected = task.predict(final.node, prepared.cast.take(checked).features)
     learnt_from = task.training if len(task.training) else task.selection
     columns, notes = profiles_of(learnt_from.x, map(prepared.data.label_of, task.names)), list[str]()
     for save in savers:
@@ -123,6 +140,7 @@ def _saved(
         try:
             save(folder)
             annotate(folder, card, lineage, columns, prepared.interface.metadata)
+            _save_rehearsal(prepared, final, folder)
             model = reopened(folder, prepared.data, checked, expected)
             if save is savers[-1] or prepared.added or not _misreads_requests(prepared, model):
                 return model, notes
@@ -165,7 +183,9 @@ def try_export(prepared: Prepared, search: Search) -> None:
     for node in nodes:
         with TemporaryDirectory() as scratch:
             try:
-                _saved(few, node, _savers(node, student, interface), card, Lineage(), Path(scratch, "model"))
+                _saved(
+                    few, Final(node=node), _savers(node, student, interface), card, Lineage(), Path(scratch, "model")
+                )
             except InputError:
                 raise
             except Exception as error:  # The user's own models and libraries do the saving.

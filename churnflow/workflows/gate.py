@@ -14,6 +14,7 @@ from churnflow.promotion import ledger, records, tries
 from churnflow.promotion.decision import Decision, Finding
 from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record, sketch_of
+from churnflow.promotion.refit import refit_findings
 from churnflow.promotion.registry import Registry
 from churnflow.report.page import Context
 from churnflow.runtime.predictions import Predictions
@@ -27,6 +28,7 @@ _IN_HISTORY = (
     "rows",
     "champion_accuracy",
     "candidate_accuracy",
+    "baseline_accuracy",
     "accuracy_change",
     "churn",
     "bad_churn",
@@ -53,21 +55,23 @@ class Gate:
         run: Run,
         candidate: Model,
         version: str,
-        known: dict[str, Predictions],
+        answers: dict[str, Predictions],
         context: Context,
         *,
         move: bool,
+        rehearsed: bool,
         record: bool = True,
         force: str | None = None,
         doubts: Sequence[Finding] = (),
     ) -> PromoteResult:
-        """`known` holds the champion's answers on the rows, and any baseline's. `doubts` join the rules' findings.
+        """`answers` are those on the rows, by role. With `rehearsed`, some of the candidate's are its rehearsal's.
 
-        With `move`, a passing or forced candidate becomes champion. Without `record` the registry is untouched.
+        `doubts` join the rules' findings. With `move`, a passing or forced candidate becomes champion. Without
+        `record` the registry is untouched.
         """
-        answers = known | {"candidate": candidate.score(self.rows)}
+        doubts = [*doubts, *refit_findings(candidate.loaded.rehearsal if rehearsed else None)]
         comparison = judge(self.rows, answers, self.options, self.policy.named_values)
-        entry = self._entry(run, candidate, version, comparison.metrics)
+        entry = replace(self._entry(run, candidate, version, comparison.metrics), refit=rehearsed)
         attempt = tries.count(run, self.registry.name, entry, ledger.read(self.registry).records)
         gaps = differences(self.champion, candidate, self.rows, pyfunc_only=self.pyfunc_only)
         decision = self.policy.decide(comparison, attempt=attempt, differences=gaps).with_findings(*doubts)
@@ -79,7 +83,7 @@ class Gate:
             "model": self.registry.name,
             "champion_version": int(self.champion_version),
             "candidate_version": int(version),
-            **{name: getattr(entry, name) for name in ("data_hash", "champion_hash", "candidate_hash")},
+            **{name: getattr(entry, name) for name in ("data_hash", "champion_hash", "candidate_hash", "refit")},
         }
 
         def publish(decision: Decision) -> None:

@@ -12,9 +12,10 @@ from churnflow.models.contents import zipped
 from churnflow.models.drop_in import differences
 from churnflow.models.loading import LoadedModel, load_with_files
 from churnflow.models.trained import TrainedModel
+from churnflow.promotion.refit import refit_findings
 from churnflow.search.cluster import ray_session
 from churnflow.search.runners import InProcess, OnRay
-from churnflow.search.stages import Selection, run_search
+from churnflow.search.stages import Selection, refit, run_search
 from churnflow.workflows import stabilizing
 from churnflow.workflows.exporting import Exported, export_winner
 from churnflow.workflows.planning import plan
@@ -32,8 +33,11 @@ def fit(champion: Any, request: Request) -> FitResult:
     runner = (OnRay if request.ray_address else InProcess)(request.config, request.deadline)
     with ray_session(request.ray_address) if request.ray_address else nullcontext():
         selection = run_search(search, runner)
+        winner, baseline = refit(search, selection, runner)
     with TemporaryDirectory() as scratch:
-        challenger = export_winner(prepared, selection, search.student, request, Path(scratch, "model"))
+        challenger = export_winner(
+            prepared, selection, winner, baseline, search.student, request, Path(scratch, "model")
+        )
         return _judged(prepared, selection, request, challenger, notes)
 
 
@@ -58,18 +62,18 @@ def _judged(
     prepared: Prepared, selection: Selection, request: Request, challenger: Exported, notes: list[str]
 ) -> FitResult:
     gate, policy, model = prepared.gate, request.policy, challenger.model
-    summary = summarise(prepared, selection, request, [*notes, *challenger.notes])
-    predictions = challenger.on_gate | {"candidate": model.score(gate)}
-    comparison = judge(gate, predictions, prepared.options, policy.named_values)
+    summary = summarise(prepared, selection, request, challenger, notes)
+    comparison = judge(gate, challenger.on_gate, prepared.options, policy.named_values)
     # Whoever passes further columns here has them.
     is_checked = request.callers_known or not prepared.added
     gaps = differences(prepared.champion, model, gate, pyfunc_only=not request.keep_flavor) if is_checked else None
-    decision = policy.decide(comparison, differences=gaps)
+    decision = policy.decide(comparison, differences=gaps).with_findings(*refit_findings(model.loaded.rehearsal))
     if request.report_files.report or request.report_files.summary:
         request.report_files.write(render_texts(comparison, replace(summary.for_report(), decision=decision)))
-    node = getattr(selection.winner.node, "stored_as", selection.winner.node)
     return FitResult(
-        model=TrainedModel(node, zipped(challenger.folder), prepared.interface.output_format.label_threshold),
+        model=TrainedModel(
+            challenger.node, zipped(challenger.folder), prepared.interface.output_format.label_threshold
+        ),
         metrics=comparison.metrics,
         comparison=comparison,
         decision=decision,

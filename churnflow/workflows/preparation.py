@@ -9,8 +9,10 @@ import numpy as np
 
 from churnflow.comparison import Comparison
 from churnflow.console import note
+from churnflow.data.columns import is_table
 from churnflow.data.dataset import Dataset, classes_of
-from churnflow.data.splitting import Split, SplitRecipe, split, split_for_judging
+from churnflow.data.folds import USUAL_FOLDS
+from churnflow.data.splitting import Split, SplitRecipe, split, split_for_judging, split_for_refit
 from churnflow.data.times import times
 from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
@@ -85,7 +87,11 @@ def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request) -> tup
     champion, candidate, data, options = opened.champion, opened.candidate, opened.data, opened.options
     second_file = None if request.sources.holdout is None else opened.holdout
     changes = checking.changes_in_files(champion, opened.cast, second_file, options, whole=candidate is None)
-    if candidate is None:
+    if request.refit:
+        # Each fold trains every student again, which for images and text would take too long.
+        count = request.config.folds or (USUAL_FOLDS if is_table(opened.cast.features, opened.names) else 1)
+        parts = split_for_refit(data, recipe, champion.loaded.lineage, count, unseen=options.unseen)
+    elif candidate is None:
         parts = split(data, recipe, champion.loaded.lineage, opened.holdout, unseen=options.unseen)
     else:
         checking.changes_for_model(changes, candidate, "candidate", data)
@@ -96,7 +102,9 @@ def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request) -> tup
     new = parts.new if opened.holdout is None else np.flatnonzero(opened.holdout)
     checking.changes_in_new_rows(changes, champion, opened.cast, new)
     notes = changes.notes()
-    if parts.left_out:
+    if parts.folds and parts.folds.forward and len(parts.folds.each) < min(count, 2):
+        notes.append("The rows that judge share one time, so only the refit learns from them. A finer --time helps.")
+    if parts.left_out and not parts.folds:
         who = "a model" if candidate else "the champion"
         notes.append(f"Left {parts.left_out:,} rows out of the judging, because {who} has seen them.")
     return parts, notes + ([] if candidate else _nothing_new(parts, champion, request))
@@ -145,6 +153,7 @@ def _task(opened: Opened, parts: Split, predictions: Predictions, threshold: flo
         threshold=threshold,
         unlabelled=unlabelled,
         privacy=options.privacy,
+        folds=parts.folds,
     )
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from churnflow.data.dataset import Dataset
 from churnflow.errors import ChurnflowError, InputError
+from churnflow.evaluator.fair_rows import FairRows, fair_rows
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
-from churnflow.evaluator.predicting import left_out_notes, unseen_rows
 from churnflow.models.card import StoredThreshold
 from churnflow.models.fitness import ColumnChanges
 from churnflow.models.hints import ModelHints
@@ -58,15 +58,15 @@ def promote(
         if not isinstance(old_files, LoadedModel):
             raise InputError(old_files)
         old = open_model(old_files, given, hints["champion"])
-        rows = unseen_rows(given, (old, new), stated)
-        notes = [*left_out_notes(len(given) - len(rows)), *_changes(rows, {"champion": old, "candidate": new}, stated)]
-        known = {"champion": old.score(rows)}
+        fair = fair_rows(given, (old, new), stated)
+        notes = [*fair.notes, *_changes(rows := fair.rows, {"champion": old, "candidate": new}, stated)]
+        known = {"champion": fair.score(old)}
     except InputError as error:
         if force is None:
             raise InputError(f"{error} To promote with no comparison, pass --force REASON.") from error
         return _unjudged(registry, state.champion, new, version, given, f"{force} (Not judged: {error})", dry_run)
 
-    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), rows, hints["baseline"], rules)
+    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), fair, new, hints["baseline"], rules)
     group = new_files.card.split.group if new_files.card else None
     gate = Gate(
         registry=registry,
@@ -85,14 +85,15 @@ def promote(
             run,
             new,
             version,
-            known | baseline,
+            known | {"candidate": fair.score(new)} | baseline,
             context,
             move=not dry_run,
             record=not dry_run,
             force=force,
+            rehearsed=new in fair.rehearsed,
             doubts=doubts,
         )
-    return replace(result, left_out=len(given) - len(rows))
+    return replace(result, left_out=fair.left_out)
 
 
 def _check_roles(registry: Registry, champion: str | None, version: str, first: bool) -> None:
@@ -142,13 +143,13 @@ def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[
 
 
 def _baseline(
-    uri: str | None, rows: Dataset, hints: ModelHints, policy: Policy
+    uri: str | None, fair: FairRows, candidate: Model, hints: ModelHints, policy: Policy
 ) -> tuple[dict[str, Predictions], list[Finding]]:
     """Its answers, or else a finding, since a rule that cannot be checked must not pass."""
     if uri is None:
         return {}, []
     try:
-        return {"baseline": open_model(load(uri, "baseline"), rows, hints).score(rows)}, []
+        return {"baseline": fair.score(open_model(load(uri, "baseline"), fair.rows, hints), like=candidate)}, []
     except InputError as error:
         return {}, [Finding("Baseline", "unsettled", str(error), blocking=policy.needs_baseline)]
 

@@ -23,6 +23,7 @@ class Request:
     Attributes:
         policy: The user's, with a rule for any `max_bad_churn`.
         policy_source: The policy as it was given, for suggesting the next command.
+        refit: The winner is trained again on every row.
         keep_flavor: The challenger must have the champion's native flavor.
         pyfunc_only: The user has said that production uses nothing but pyfunc.
         callers_known: The champion is a saved model, whose callers send its columns and no others.
@@ -38,6 +39,7 @@ class Request:
     policy_source: Any
     max_bad_churn: float | None
     single_model: bool
+    refit: bool
     keep_flavor: bool
     pyfunc_only: bool
     callers_known: bool = True
@@ -65,6 +67,7 @@ class Request:
             policy_source=get("policy"),
             max_bad_churn=budget,
             single_model=bool(get("single_model")),
+            refit=bool(get("refit")) and not sources.has_holdout,
             keep_flavor=not get("pyfunc_only"),
             pyfunc_only=bool(get("pyfunc_only")),
             seed=seed,

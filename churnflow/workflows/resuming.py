@@ -42,7 +42,7 @@ def _facts(champion: Champion, prepared: Prepared, search: Search, request: Requ
     # Pickles of one trained model's recipe differ from run to run, so that model's hash stands for it.
     if isinstance(request.student.source, str) or prepared.template:
         student = {key: value for key, value in student.items() if key not in ("pickled", "config")}
-    flags = champion.registry.alias, request.single_model, request.pyfunc_only
+    flags = champion.registry.alias, request.single_model, request.refit, request.pyfunc_only
     return {
         "champion": _digest(champion.version, champion.loaded.content, task.threshold),
         # Students' results follow the order of the rows.

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from churnflow.promotion.registry import Registry
 from churnflow.search.cluster import ray_session
 from churnflow.search.runners import OnRay
-from churnflow.search.stages import build_candidates, fit_ensemble, select, train_further, train_students
+from churnflow.search.stages import build_candidates, fit_ensemble, refit, select, train_further, train_students
 from churnflow.workflows.challenger import judge_challenger, log_baseline, register
 from churnflow.workflows.champion import current_champion
 from churnflow.workflows.exporting import export_winner
@@ -27,13 +27,16 @@ def retrain(registry: Registry, request: Request, *, resume: bool, promote: bool
         runner, run = journal.runner(OnRay(request.config, request.deadline)), journal.run
         with ray_session(request.ray_address):
             students = train_students(search, runner)
+            students = train_further(search, students, runner)
             ensemble = fit_ensemble(students, search.selector)
-            students = train_further(search, students, ensemble, runner)
-        candidates = build_candidates(students, ensemble, search.selector)
-        selection = select(candidates, students, ensemble, search.selector)
+            candidates = build_candidates(students, ensemble, search.selector)
+            selection = select(candidates, students, ensemble, search.selector)
+            winner, baseline = refit(search, selection, runner)
         journal.finish(selection)
 
-        challenger = export_winner(prepared, selection, search.student, request, Path(scratch, "model"))
-        version = register(run, champion, challenger, log_baseline(run, prepared, selection, challenger))
-        summary = summarise(prepared, selection, request, [*notes, *challenger.notes])
+        challenger = export_winner(
+            prepared, selection, winner, baseline, search.student, request, Path(scratch, "model")
+        )
+        version = register(run, champion, challenger, log_baseline(run, prepared, baseline, challenger))
+        summary = summarise(prepared, selection, request, challenger, notes)
         return judge_challenger(run, champion, prepared, request, challenger, version, summary, promote=promote)

@@ -143,9 +143,9 @@ def _training_weights(data: Dataset, config: Config, parts: Split | None) -> np.
     if not config.training_weights:
         return 1.0
     column, weights = data.column(config.training_weights), np.ones(len(data))
-    for rows in (np.arange(len(data)),) if parts is None else (parts.training, parts.selection):
+    for rows in (np.arange(len(data)),) if parts is None or parts.folds else (parts.training, parts.selection):
         # A holdout file need not have the column.
-        if len(rows) and (parts is None or rows is parts.training or column.iloc[rows].notna().any()):
+        if len(rows) and (parts is None or rows is not parts.selection or column.iloc[rows].notna().any()):
             given = weigh(len(rows), column.iloc[rows], None, None, None).weights
             weights[rows] = 1.0 if given is None else given / given.mean()
     return weights

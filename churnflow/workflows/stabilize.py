@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 from churnflow.errors import InputError
 from churnflow.promotion.registry import Registry
+from churnflow.search.stages import Final
 from churnflow.tracking import start_run
 from churnflow.workflows import stabilizing
 from churnflow.workflows.challenger import judge_challenger, log_baseline, register
@@ -25,9 +26,10 @@ def stabilize(registry: Registry, candidate: str | int, request: Request, *, pro
 
     with TemporaryDirectory() as scratch:
         challenger = stabilizing.export_stabilized(prepared, selection, request, Path(scratch, "model"))
-        summary = summarise(prepared, selection, request, [f"The baseline is version {given}.", *challenger.notes])
+        summary = summarise(prepared, selection, request, challenger, [f"The baseline is version {given}."])
         with start_run(registry.client, f"stabilize {registry.name}") as run:
             is_unchanged = selection.students.baseline.name == stabilizing.AS_IT_IS
-            baseline = registry.uri(given) if is_unchanged else log_baseline(run, prepared, selection, challenger)
+            plain = Final(node=selection.students.baseline.node)
+            baseline = registry.uri(given) if is_unchanged else log_baseline(run, prepared, plain, challenger)
             version = register(run, champion, challenger, baseline)
             return judge_challenger(run, champion, prepared, request, challenger, version, summary, promote=promote)

@@ -19,7 +19,7 @@ from churnflow.runtime.external import ExternalModel
 from churnflow.runtime.nodes import Cache, Mixture, Node, Pool
 from churnflow.runtime.predictions import Predictions
 from churnflow.search.selection import Selector
-from churnflow.search.stages import Selection, build_candidates, fit_ensemble, select
+from churnflow.search.stages import Final, Selection, build_candidates, fit_ensemble, select
 from churnflow.search.training import Students
 from churnflow.students.choosing import StudentRequest, choose
 from churnflow.students.naming import stored_recipe
@@ -125,7 +125,7 @@ def _merges(prepared: Prepared, students: Students, request: Request) -> list[Ca
         )
         raise InputError(
             "A stabilized model holds both the champion and the candidate. They become one model only if they are "
-            f"LightGBM or XGBoost boosters with the same columns and classes. To serve both, {way}."
+            f"boosters of one library, with the same columns and classes. To serve both, {way}."
         )
     found = []
     for share in Merge().champion_shares:
@@ -157,9 +157,9 @@ def export_stabilized(prepared: Prepared, selection: Selection, request: Request
     if not savers or flavor.holds_any_model:
         savers.append(partial(export.save_with_runtime, node, interface))
     card = card_for(prepared, _recipe(prepared), pyfunc_only=request.pyfunc_only)
-    return export_node(
-        prepared, selection, node, savers, card, prepared.split.lineage + prepared.split.inherited, folder
-    )
+    winner, baseline = Final(node=node), Final(node=selection.students.baseline.node)
+    lineage = prepared.split.lineage + prepared.split.inherited
+    return export_node(prepared, selection.winner.name, winner, baseline, savers, card, lineage, folder)
 
 
 def _recipe(prepared: Prepared) -> dict[str, Any]:

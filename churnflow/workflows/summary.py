@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from churnflow.errors import listing
 from churnflow.report import figures
 from churnflow.report.page import Context
 from churnflow.runtime.archive import store
 from churnflow.runtime.nodes import Node
 from churnflow.runtime.values import Features, take
+from churnflow.search.folding import in_one_fold
 from churnflow.search.scoring import Scored
 from churnflow.search.stages import Selection
+from churnflow.workflows.exporting import Exported
 from churnflow.workflows.preparation import Prepared
 from churnflow.workflows.request import Request
 
@@ -36,13 +39,19 @@ class Summary:
 
     def for_report(self) -> Context:
         plot = figures.trade_off(
-            self.candidates, self.champion_objective, self.objective, "On the selection rows", "png"
+            self.candidates[~self.candidates.stopped],
+            self.champion_objective,
+            self.objective,
+            "On the selection rows",
+            "png",
         )
         return Context(notes=self.notes, trade_off=plot, serving=self.serving)
 
 
-def summarise(prepared: Prepared, selection: Selection, request: Request, notes: list[str]) -> Summary:
-    """`notes` are those of the planning and the export."""
+def summarise(
+    prepared: Prepared, selection: Selection, request: Request, challenger: Exported, notes: list[str]
+) -> Summary:
+    """`notes` are those of the planning."""
     winner, best, features = selection.choice.winner, selection.unbound.winner, prepared.task.selection.x
     told = [
         f"Picked {winner.candidate.name}, of {len(selection.scored)} candidates.",
@@ -54,24 +63,22 @@ def summarise(prepared: Prepared, selection: Selection, request: Request, notes:
     if best is not winner and not selection.unbound.shortfall:
         shown["best of several models"] = best
         told.append(_what_several_would_gain(winner, best, request, prepared.interface.flavor))
-    models = [("champion", "", selection.champion, selection.students.champion)]
-    models += [(role, item.candidate.name, item.figures, item.candidate.node) for role, item in shown.items()]
+    students = selection.students
+    models = [("champion", "", selection.champion, students.champion)]
+    for role, item in shown.items():
+        node = challenger.node if item is winner else in_one_fold(item.candidate.node, students.between)
+        models.append((role, item.candidate.name, item.figures, node))
+    if students.stopped:
+        names = listing([method.name for method, _ in students.stopped])
+        told.append(f"Stopped the methods {names} after one fold, since others did clearly better.")
     return Summary(
-        notes=[*prepared.notes, *notes, *told],
+        notes=[*prepared.notes, *notes, *challenger.notes, *told],
         winner={
             "name": winner.candidate.name,
             "method": winner.candidate.method.name,
             "params": winner.candidate.params,
         },
-        candidates=pd.DataFrame(
-            {
-                "name": item.candidate.name,
-                "method": item.candidate.method.name,
-                **item.metrics,
-                "picked": item is winner,
-            }
-            for item in selection.scored
-        ),
+        candidates=_candidates(selection),
         serving=pd.DataFrame(
             {
                 "role": role,
@@ -87,6 +94,18 @@ def summarise(prepared: Prepared, selection: Selection, request: Request, notes:
         objective=request.policy.objective,
         champion_objective=selection.champion.objective,
     )
+
+
+def _candidates(selection: Selection) -> pd.DataFrame:
+    """A student that was stopped has the figures of one fold."""
+    winner, rows = selection.choice.winner, []
+    for item in selection.scored:
+        name, kind = item.candidate.name, item.candidate.method.name
+        rows.append({"name": name, "method": kind, **item.metrics, "picked": item is winner, "stopped": False})
+    for method, found in selection.students.stopped:
+        metrics = found.counted | {"models": 1}
+        rows.append({"name": str(method), "method": method.name, **metrics, "picked": False, "stopped": True})
+    return pd.DataFrame(rows)
 
 
 def _what_several_would_gain(winner: Scored, best: Scored, request: Request, flavor: str | None) -> str:

@@ -9,11 +9,11 @@ import pytest
 
 import churnflow
 from churnflow import checks
-from churnflow.commands import COMMANDS
+from churnflow.commands import COMMANDS, NEGATED
 
 FUNCTIONS = {name: value for name in churnflow.__all__ if inspect.isfunction(value := getattr(churnflow, name))}
 FUNCTIONS |= {"check_method": checks.check_method, "check_student": checks.check_student}
-ONLY_ON_THE_COMMAND_LINE = {"json", "strict", "no_rows"}
+ONLY_ON_THE_COMMAND_LINE = {"json", "strict", *NEGATED}
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -28,7 +28,7 @@ def test_each_parameter_is_explicit_typed_and_explained(name):
 @pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"compare", "demo"}))
 def test_a_function_takes_just_its_commands_options(command):
     parameters = inspect.signature(FUNCTIONS[{"stabilize": "stabilize_version"}.get(command, command)]).parameters
-    assert set(parameters) - {"log_rows"} == set(COMMANDS[command][1].split()) - ONLY_ON_THE_COMMAND_LINE
+    assert set(parameters) - set(NEGATED.values()) == set(COMMANDS[command][1].split()) - ONLY_ON_THE_COMMAND_LINE
 
 
 @pytest.mark.slow

@@ -1,5 +1,1 @@
 """CatBoost."""
-
-from churnflow.flavors.catboost.adapter import CatBoost
-
-__all__ = ["CatBoost"]

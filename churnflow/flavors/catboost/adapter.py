@@ -51,7 +51,9 @@ class CatBoost(BoosterAdapter):
 
     def predicts_likeliest(self) -> bool:
         """Its file may hold a threshold."""
-        return False
+        return super().predicts_likeliest() and (
+            len(self.classes()) > 2 or self.model.get_probability_threshold() == 0.5
+        )
 
     def column_names(self) -> Sequence[str]:
         return () if self.unnamed_columns() else self.model.feature_names_
@@ -127,6 +129,7 @@ class CatBoost(BoosterAdapter):
             settings["loss_function"] = "MultiClass"
         if isinstance(job.x, pd.DataFrame) and (added := _text_columns(job.x, settings)):
             settings["cat_features"] = (*settings.get("cat_features", ()), *added)
+        settings |= self._rounds_for(job) if job.start is None else {}
         if stopping := job.early_stopping:
             settings |= {"iterations": stopping["max_rounds"], "early_stopping_rounds": stopping["patience"]}
             x, labels, weights = job.eval_set()
@@ -149,7 +152,7 @@ class CatBoost(BoosterAdapter):
         if not settings.keys() & {"learning_rate", "eta"}:
             # The default would rise, since there are fewer rounds.
             settings["learning_rate"] = job.start.get_all_params().get("learning_rate")
-        model = type(self.model)(**settings | self._warm_rounds() | {"model_shrink_rate": 0})
+        model = type(self.model)(**settings | self._rounds_for(job) | {"model_shrink_rate": 0})
 
         def fit(x: Any, labels: np.ndarray, **keywords: Any) -> None:
             model.fit(x, labels, baseline=trees.logits(job.start, x, job.threads), **keywords)

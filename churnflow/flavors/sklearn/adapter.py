@@ -25,8 +25,11 @@ from churnflow.runtime.nodes import Node, Single
 from churnflow.runtime.scorers import Estimator
 
 _LAST_RANK = 1_000
-# Those that are slow enough for a second pass to matter.
+# Their `predict` is known to give the likeliest class, which spares a second pass through them.
 _PREDICT_LIKELIEST = (
+    "LogisticRegression",
+    "MLPClassifier",
+    "GradientBoostingClassifier",
     "RandomForestClassifier",
     "ExtraTreesClassifier",
     "HistGradientBoostingClassifier",
@@ -106,6 +109,11 @@ class ScikitLearn(EstimatorAdapter):
         if self._is_plain_pipeline:
             return estimator_adapter(self.model[-1]).predicts_likeliest()
         return package_of(type(self.model)) == "sklearn" and type(self.model).__name__ in _PREDICT_LIKELIEST
+
+    def rounds(self) -> int | None:
+        if type(self.model).__name__ == "HistGradientBoostingClassifier":
+            return self.model.n_iter_
+        return self._last.rounds() if self._last.is_trained() else None
 
     def gives_logits(self) -> bool:
         parts = [self.model, *self.model.get_params().values()]

@@ -53,6 +53,10 @@ class EstimatorRecipe(EstimatorStudent):
     def names(self, classes: Sequence[Any]) -> np.ndarray:
         return super().names(classes) if self.by_index else pd.Index(classes).to_numpy()
 
+    @property
+    def stops_early(self) -> bool:
+        return "early_stopping" in self.fit_settings
+
     def job_settings(self, estimator: Any, pupil: Pupil, cohort: Cohort) -> dict[str, Any]:
         return {"fit_settings": self.fit_settings}
 
@@ -78,7 +82,6 @@ class EstimatorRecipe(EstimatorStudent):
         return start if start is not None and estimator_adapter(self.estimator()).can_grow(start) else None
 
     def bounded(self, start: Any, x: Any) -> Any:
-        """`start`, shrunk on the encoded training rows `x` if it has outgrown the recipe. None if it cannot be."""
         rounds = adapter_for(self.estimator()).planned_rounds()
         return start if start is None or rounds is None else adapter_for(start).within(_MOST_GROWTH * rounds, x)
 

@@ -58,6 +58,10 @@ class EstimatorStudent(Student):
         return {}
 
     @property
+    def stops_early(self) -> bool:
+        return False
+
+    @property
     def keeps_trained_parts(self) -> bool:
         return estimator_adapter(self.estimator()).keeps_trained_parts()
 
@@ -66,9 +70,9 @@ class EstimatorStudent(Student):
 
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
         with warnings.catch_warnings(action="ignore"):
-            return [self._train_one(pupil, cohort) for pupil in cohort.pupils]
+            return [self._train_one(number, pupil, cohort) for number, pupil in enumerate(cohort.pupils)]
 
-    def _train_one(self, pupil: Pupil, cohort: Cohort) -> Estimator:
+    def _train_one(self, number: int, pupil: Pupil, cohort: Cohort) -> Estimator:
         estimator, size = self.estimator(cohort.x.shape[1:], len(cohort.classes)), len(cohort.training)
         weights = np.broadcast_to(pupil.lesson.weights, size)
         if pupil.is_member:
@@ -83,6 +87,7 @@ class EstimatorStudent(Student):
             threads=cohort.threads,
             reseed=pupil.is_member,
             start=pupil.start,
+            rounds=pupil.length,
             **self.job_settings(estimator, pupil, cohort),
         )
         if lesson := pupil.validation:
@@ -90,11 +95,14 @@ class EstimatorStudent(Student):
             job = replace(
                 job, validation=replace(job, x=rows.x, labels=rows.labels, targets=lesson.targets, weights=weights)
             )
-        return estimator_adapter(estimator_adapter(estimator).fit(job)).scorer(job.names)
+        fitted = estimator_adapter(estimator_adapter(estimator).fit(job))
+        if self.stops_early and job.validation and (rounds := fitted.rounds()):
+            cohort.stopped(number, rounds)
+        return fitted.scorer(job.names)
 
 
 class BoostedTrees(EstimatorStudent):
-    """scikit-learn's histogram gradient boosting, stopped early on the selection rows."""
+    """scikit-learn's histogram gradient boosting, stopped early."""
 
     name = "boosted_trees"
     always_exports = True
@@ -110,8 +118,13 @@ class BoostedTrees(EstimatorStudent):
             n_iter_no_change=20,
         )
 
+    @property
+    def stops_early(self) -> bool:
+        return True
+
     def job_settings(self, estimator: Any, pupil: Pupil, cohort: Cohort) -> dict[str, Any]:
         if pupil.validation is None:
+            estimator.set_params(max_iter=pupil.length or estimator.max_iter)
             return {}
         rows, classes, weights = hard_rows(pupil.validation.targets, pupil.validation.weights)
         estimator.set_params(early_stopping=True)
@@ -122,7 +135,9 @@ class LightGbm(EstimatorStudent):
     name = "lightgbm"
 
     def build(self, shape: tuple[int, ...], classes: int) -> Any:
-        return optional_import("lightgbm", "lightgbm").LGBMClassifier(verbose=-1)
+        from lightgbm import LGBMClassifier
+
+        return LGBMClassifier(verbose=-1)
 
 
 class XgBoost(EstimatorStudent):

@@ -41,7 +41,7 @@ def _gives_logits(model: Any) -> bool:
 
 
 class KerasStudent(Student):
-    """Adam on cross-entropy, stopped early on the selection rows."""
+    """Adam on cross-entropy, stopped early."""
 
     uses_gpu = True
     cohort_limit = 8
@@ -64,9 +64,13 @@ class KerasStudent(Student):
         scorers = list(cohort.resume or [])
         for pupil in cohort.pupils[len(scorers) :]:
             with _keras().device("cpu") if cohort.device == "cpu" else nullcontext():
-                scorers.append(self._train_one(pupil, cohort))
+                scorers.append(self._train_one(len(scorers), pupil, cohort))
             cohort.report(len(scorers) / len(cohort.pupils), lambda: scorers)
         return scorers
+
+    @property
+    def stops_early(self) -> bool:
+        return self.early_stopping
 
     def prototype(self, cohort: Cohort) -> Scorer:
         x = np.asarray(cohort.x)
@@ -74,7 +78,7 @@ class KerasStudent(Student):
             (model := self.build(x.shape[1:], len(cohort.classes)))(x[:1])
         return KerasModel(_saved(model), _gives_logits(model))
 
-    def _train_one(self, pupil: Pupil, cohort: Cohort) -> KerasModel | None:
+    def _train_one(self, number: int, pupil: Pupil, cohort: Cohort) -> KerasModel | None:
         keras = _keras()
         keras.utils.set_random_seed(pupil.seed % 2**31)
         x = np.asarray(cohort.x)
@@ -99,11 +103,13 @@ class KerasStudent(Student):
             x,
             pupil.lesson.targets[:, columns],
             self.batch_size,
-            self.epochs,
+            pupil.length or self.epochs,
             0,
             sample_weight=weights,
             **options,
         )
+        if options:
+            cohort.stopped(number, options["callbacks"][0].best_epoch + 1)
         return (
             KerasModel(_saved(model), logits) if all(np.isfinite(part).all() for part in model.get_weights()) else None
         )

@@ -12,7 +12,7 @@ class TorchSettings(Student):
 
     Attributes:
         epochs: The most epochs. By default enough for about 6,000 steps, from 5 to 300.
-        early_stopping: Keep the epoch with the best loss on the selection rows.
+        early_stopping: Keep the epoch with the best loss on the validation rows.
         averaging: Serve a running average of the weights, which steadies the answers.
         scaling: "robust" tames long tails in number columns; "standard" is mean and deviation.
         augment: Shift and mirror images.
@@ -35,6 +35,10 @@ class TorchSettings(Student):
     augment: bool = False
     mixed_precision: bool = False
     capture: bool = True
+
+    @property
+    def stops_early(self) -> bool:
+        return self.early_stopping
 
     def build(self, shape: tuple[int, ...], classes: int) -> Any:
         """The module for rows of this shape. Images reach it as standardised channels-first floats."""

@@ -40,6 +40,8 @@ def train(recipe: TorchSettings, cohort: Cohort, networks: Networks) -> Sequence
     finally:
         torch.set_flush_denormal(False)
     best = progress.best
+    for pupil, (_, epoch, _) in best.items() if recipe.early_stopping and len(cohort.validation) else ():
+        cohort.stopped(pupil, epoch)
     return [networks.scorer(best[pupil][2]) if pupil in best else None for pupil in range(len(cohort.pupils))]
 
 
@@ -109,7 +111,8 @@ class _EarlyStopping:
         epoch, last = progress.epoch, progress.epoch == self.epochs
         finite = progress.state.weights.sum(dim=1).isfinite().tolist()
         halfway = self.has_validation and not last and epoch == math.ceil(self.epochs / 2)
-        if not (last or halfway or (self.stops_early and epoch % self.every == 0)):
+        ended = {pupil for pupil in progress.live if self.cohort.pupils[pupil].length == epoch}
+        if not (last or halfway or ended or (self.stops_early and epoch % self.every == 0)):
             return [row for row, is_finite in enumerate(finite) if is_finite]
         going_on = []
         with step.served_weights():
@@ -122,7 +125,7 @@ class _EarlyStopping:
                     continue
                 if loss < progress.best.get(pupil, (math.inf,))[0]:
                     progress.best[pupil] = loss, epoch, step.networks.weights_of(row)
-                stale = self.stops_early and epoch - progress.best[pupil][1] >= self.patience
+                stale = pupil in ended or (self.stops_early and epoch - progress.best[pupil][1] >= self.patience)
                 if not stale and not (halfway and logits is not None and self._hopeless(pupil, logits[row])):
                     going_on.append(row)
         return going_on

@@ -1,0 +1,70 @@
+"""The out-of-sample predictions that are stored with a refit, so that it can be judged again on its own table."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from churnflow.data.dataset import Dataset
+from churnflow.data.fingerprints import mix
+from churnflow.data.overlap import number_copies
+from churnflow.data.views import hash_rows
+from churnflow.errors import InputError
+from churnflow.runtime.predictions import Predictions
+
+FORMAT = 2
+FILE = "churnflow_rehearsal.npz"
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """Predictions for some of a model's training rows, by models that neither learnt from them nor were chosen on them.
+
+    Attributes:
+        features: The columns that the rows are known by.
+        rows: A hash of each row.
+        churn: The refit's churn and the rehearsed model's, on rows that both have trained on.
+    """
+
+    features: tuple[str, ...]
+    rows: np.ndarray
+    predictions: Predictions
+    churn: tuple[float, float] | None = None
+
+    @classmethod
+    def of(
+        cls, data: Dataset, features: Sequence[str], predictions: Predictions, churn: tuple[float, float] | None
+    ) -> Self:
+        return cls(tuple(features), _hashes(data, features), predictions, churn)
+
+    def find(self, data: Dataset) -> np.ndarray:
+        """Each row's position among these, or -1."""
+        return pd.Index(self.rows).get_indexer(pd.Index(_hashes(data, self.features)))
+
+    def save(self, folder: Path) -> None:
+        # In order of the hashes, the table's own order is not given away.
+        order, found = np.argsort(self.rows), self.predictions
+        index = json.dumps({"format": FORMAT, "features": self.features, "churn": self.churn})
+        arrays = {"rows": self.rows[order], "labels": found.labels[order], "probabilities": found.soft[order]}
+        np.savez_compressed(folder / FILE, allow_pickle=False, index=np.array(index), **arrays)
+
+    @classmethod
+    def read(cls, folder: Path | None, classes: tuple[Any, ...]) -> Self | None:
+        if folder is None or not (folder / FILE).exists():
+            return None
+        with np.load(folder / FILE, allow_pickle=False) as arrays:
+            index = json.loads(str(arrays["index"]))
+            if index["format"] > FORMAT:
+                raise InputError("The model's rehearsal was written by a newer churnflow. Upgrade it.")
+            predictions = Predictions(classes, arrays["labels"], arrays["probabilities"])
+            return cls(tuple(index["features"]), arrays["rows"], predictions, index["churn"] and tuple(index["churn"]))
+
+
+def _hashes(data: Dataset, features: Sequence[str]) -> np.ndarray:
+    """Equal rows are told apart by their order. Labels play no part, so that corrected ones can be judged."""
+    hashes = hash_rows(data, features).astype(np.uint64)
+    return mix(mix(hashes) + number_copies(hashes).astype(np.uint64))

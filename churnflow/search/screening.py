@@ -1,0 +1,52 @@
+"""Successive halving over the default methods: one setting of each trains in one fold, and the best go on.
+
+The ensemble judges them, not the fold's labels, so those rows can still judge the winner.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from churnflow.runtime.predictions import decide
+from churnflow.search.choosing import build_candidates, fit_ensemble
+from churnflow.search.folding import in_fold
+from churnflow.search.planning import Search
+from churnflow.search.space import Space
+from churnflow.search.training import Students, student_specs
+
+_FRACTION_KEPT = 1 / 3
+# A method is stopped if a candidate that needs no training gains as much with this fraction of its bad churn.
+_CLEARLY_FEWER = 0.85
+_PRICE_OF_BAD_CHURN = 0.5
+
+
+def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
+    """The students with a record of those that are stopped, and the methods that go on."""
+    if not search.screened:
+        return students, []
+    selector, folds = search.selector, search.task.each_fold
+    others = selector.only(np.delete(np.arange(len(selector.labels)), held := folds[-1].held))
+    ensemble, own = fit_ensemble(students, others), selector.only(held)
+    assert ensemble is not None
+    predict = students.predict.only(held)
+    expect = own.estimator(predict(ensemble.full).soft / students.class_weights).expected
+    rivals = [
+        expect(predict.knowing({})(candidate.node).labels)
+        for candidate in build_candidates(students, ensemble, others)
+        if len(candidate.node.members) == 1 or not selector.single_model
+    ]
+    answers, worth = {}, {}
+    for number, space in enumerate(search.screened):
+        (spec,) = student_specs(search, [space.probe])
+        if (scores := students.probes[in_fold(spec, len(folds) - 1, students.sets).key].probabilities) is None:
+            continue
+        answers[number] = decide(selector.classes, scores, students.threshold).labels
+        gain, bad_churn = expect(answers[number])
+        if not any(more >= gain and fewer <= _CLEARLY_FEWER * bad_churn for more, fewer in rivals):
+            worth[number] = gain - _PRICE_OF_BAD_CHURN * bad_churn
+    kept = sorted(worth, key=worth.__getitem__, reverse=True)[: math.ceil(_FRACTION_KEPT * len(search.screened))]
+    stopped = [
+        (search.screened[number].probe, own.counter(found)) for number, found in answers.items() if number not in kept
+    ]
+    return replace(students, stopped=tuple(stopped)), [search.screened[number] for number in kept]
