@@ -130,12 +130,23 @@ def select(
 def score(
     candidates: Sequence[Candidate], students: Students, ensemble: Ensemble | None, selector: Selector
 ) -> list[Scored]:
-    predict = _predictor(students, selector)
-    # An ensemble whose only member is the baseline would favour the baseline over the other students.
-    is_fair = sum(map(len, students.members)) > 1 or not students.others
-    measure = selector.estimator(predict(ensemble.full).soft / students.class_weights if ensemble and is_fair else None)
+    predict, measure = _predictor(students, selector), selector.estimator(_beliefs(students, ensemble, selector))
     # Dozens of candidates' probabilities would fill the memory, and only their labels are needed.
     return [Scored(candidate, measure(predict.knowing({})(candidate.node).labels)) for candidate in candidates]
+
+
+def _beliefs(students: Students, ensemble: Ensemble | None, selector: Selector) -> np.ndarray | None:
+    """An ensemble that holds the baseline takes that model's noise for gain, and one without it misses what it knows.
+
+    So these are halfway between the two. If the baseline is the only member, other students go by their counts.
+    """
+    others = [[model for model in models if model is not students.baseline.node] for models in students.members]
+    if ensemble is None or (students.others and not any(others)):
+        return None
+    mixtures = [ensemble.full]
+    if any(others):
+        mixtures.append(_weigher(students, selector).mixture([*filter(None, others), [students.champion]]))
+    return np.mean([_predictor(students, selector)(one).soft for one in mixtures], axis=0) / students.class_weights
 
 
 def rehearse(students: Students, selector: Selector, groups: np.ndarray) -> Predictions:

@@ -14,7 +14,7 @@ import numpy as np
 from churnflow.comparison import Objective
 from churnflow.methods import Candidate
 
-_WEIGHT_OF_COUNTS = 0.15
+_WEIGHT_OF_COUNTS = 0.35
 _MOST_ERRORS_AWAY = 2
 
 

@@ -16,7 +16,8 @@ from churnflow.search.space import Space
 from churnflow.search.training import Students, student_specs
 
 _FRACTION_KEPT = 1 / 3
-# A method is stopped if a candidate that needs no training gains as much with this fraction of its bad churn.
+# A method is stopped if a candidate that needs no training gains as much, with at most this fraction of its bad churn
+# for each point gained.
 _CLEARLY_FEWER = 0.85
 _PRICE_OF_BAD_CHURN = 0.5
 
@@ -43,7 +44,7 @@ def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
             continue
         answers[number] = decide(selector.classes, scores, students.threshold).labels
         gain, bad_churn = expect(answers[number])
-        if not any(more >= gain and fewer <= _CLEARLY_FEWER * bad_churn for more, fewer in rivals):
+        if not any(more >= gain and bad * gain <= _CLEARLY_FEWER * bad_churn * more for more, bad in rivals):
             worth[number] = gain - _PRICE_OF_BAD_CHURN * bad_churn
     kept = sorted(worth, key=worth.__getitem__, reverse=True)[: math.ceil(_FRACTION_KEPT * len(search.screened))]
     stopped = [

@@ -16,12 +16,15 @@ from churnflow.runtime.predictions import Predictions
 from churnflow.search.scoring import Figures, Measure, Scored
 
 # A pick exactly at the target would miss it on new rows half of the time, so it aims this many standard errors higher.
-_HEADROOM_ERRORS = 0.5
+_HEADROOM_ERRORS = 0.25
+# The baseline gains more from all the new rows than from a fold's, and a cautious winner keeps only part of that.
+_HEADROOM_OF_GAIN = 0.4
 # Bad churn climbs steeply near the best gain, so the headroom has a cap: the higher of these fractions of the best
 # gain, and of the way to it.
 _CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
-# Accuracy that comes nearly free is taken: eight points of it are worth one of bad churn.
-_GAIN_PER_BAD_FLIP = 8
+# Accuracy that comes cheaply is taken: two points of it are worth one of bad churn, and bad churn within this fraction
+# of the baseline's is free.
+_GAIN_PER_BAD_FLIP, _FREE_BAD_CHURN = 2, 0.08
 _PRICE_OF_SHORTFALL = 5
 # Under drift one period's gains say little about the next one's, so matching the baseline's would chase noise. The
 # winner need only come within so many standard errors of it, and a bad flip costs this much accuracy.
@@ -118,7 +121,9 @@ class Selector:
             slack = _SLACK_ERRORS_UNDER_DRIFT * baseline.figures.gain_error
             return min(best, max(baseline.figures.expected_gain - slack, self.gain_share * best_student))
         cap = max(_CAP_OF_BEST * best, least + _CAP_OF_WAY * (best - least))
-        return max(least, min(least + _HEADROOM_ERRORS * baseline.figures.gain_error, cap))
+        headroom = _HEADROOM_ERRORS * baseline.figures.gain_error
+        headroom += _HEADROOM_OF_GAIN * max(baseline.figures.expected_gain, 0)
+        return max(least, min(least + headroom, cap))
 
     def losses(self, baseline: Scored, students: Sequence[Scored]) -> dict[str, float]:
         """By student's name, a number for Optuna to lower: bad churn, plus a price for falling short of the target."""
@@ -137,7 +142,8 @@ class Selector:
         name = self.policy.objective.replace("_", " ")
         if self.max_bad_churn is None:
             target = self._target(baseline, others, allowed) - 1e-12
-            ranked = sorted((item for item in allowed if item.figures.expected_gain >= target), key=self._price)
+            reaching = (item for item in allowed if item.figures.expected_gain >= target)
+            ranked = sorted(reaching, key=lambda item: self._price(item, baseline))
             shortfall = f"No candidate beat the champion, matched the baseline on {name} and passed the class rules"
         else:
             within = (item for item in allowed if item.figures.bad_churn <= self.max_bad_churn)
@@ -151,10 +157,11 @@ class Selector:
         )
         return Choice(best, f"{shortfall}, so the best on {name} is judged.")
 
-    def _price(self, item: Scored) -> tuple[float, int]:
+    def _price(self, item: Scored, baseline: Scored) -> tuple[float, float, int]:
         is_steady = self.times is None or self.tolerance is not None
         rate = _GAIN_PER_BAD_FLIP if is_steady else _GAIN_PER_BAD_FLIP_UNDER_DRIFT
-        return item.figures.expected_bad_churn - item.figures.expected_gain / rate, item.models
+        bad_churn, free = item.figures.expected_bad_churn, _FREE_BAD_CHURN * baseline.figures.expected_bad_churn
+        return max(bad_churn, free) - item.figures.expected_gain / rate, bad_churn, item.models
 
     def _passes(self, predictions: Predictions) -> bool:
         coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": predictions}, self.positive)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from churnflow.data.dataset import Dataset
-from churnflow.flavors.base import Output, package_of
+from churnflow.flavors.base import Output, Recipe, package_of
 from churnflow.flavors.estimators import EstimatorAdapter, FitJob, Untrained, as_skops, estimator_adapter
 from churnflow.flavors.interface import Interface
 from churnflow.flavors.learnt import Learnt
 from churnflow.flavors.saving import requirements, runtime_copy
 from churnflow.flavors.sklearn import wrappers
-from churnflow.flavors.sklearn.columns import learnt_by
+from churnflow.flavors.sklearn.columns import learnt_by, selected_as_categories
 from churnflow.flavors.sklearn.recipes import untrained
 from churnflow.runtime.archive import store
 from churnflow.runtime.encoders import Inputs
@@ -121,6 +121,12 @@ class ScikitLearn(EstimatorAdapter):
 
     def needs_class_numbers(self) -> bool:
         return self._last.needs_class_numbers()
+
+    def recipe(self, inputs: Inputs, classes: Sequence[Any], params: Mapping[str, Any]) -> Recipe:
+        """Once fitted, a pipeline finds its columns by name. To be fitted again it may need their types too."""
+        found = selected_as_categories(self._first.model, inputs.columns) if self.column_names() else ()
+        types = ("category" if name in found else kind for name, kind in zip(inputs.columns, inputs.types, strict=True))
+        return super().recipe(replace(inputs, types=tuple(types)), classes, params)
 
     def untrained(self, params: Mapping[str, Any]) -> Untrained:
         return untrained(self.model, params)

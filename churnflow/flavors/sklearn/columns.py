@@ -40,6 +40,22 @@ def learnt_by(step: Any, names: Sequence[str]) -> dict[str, Learnt]:
     return dict(zip(names, _numbers(step, len(names)), strict=False))
 
 
+def selected_as_categories(step: Any, names: Sequence[str]) -> set[str]:
+    """The columns that a column transformer's selectors would pick as they did only if they are pandas categories."""
+    pairs = zip(getattr(step, "transformers", ()), getattr(step, "transformers_", ()), strict=False)
+    selectors = [(given[2], _chosen(fitted[2], names)) for given, fitted in pairs if callable(given[2])]
+
+    def picked_alike(dtype: str) -> set[str]:
+        table = pd.DataFrame(0, index=[0], columns=list(names)).astype(dtype)
+        picks = [(_chosen(selector(table), names), before) for selector, before in selectors]
+        return {name for name in names if all((name in now) == (name in before) for now, before in picks)}
+
+    if not selectors:
+        return set()
+    others = map(picked_alike, ("object", "str", "float64", "float32", "int64", "int32", "bool"))
+    return picked_alike("category").difference(*others)
+
+
 def _chosen(chosen: Any, names: Sequence[str]) -> list[str]:
     """A column transformer's selection: names, positions, a mask or a slice."""
     columns = pd.Series(names, index=names)
