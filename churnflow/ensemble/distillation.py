@@ -23,6 +23,7 @@ _MOST_REAL_ROWS = 250_000
 _MOST_MADE_UP_ROWS, _MADE_UP_PER_ROW, _LEAST_TO_PERTURB = 40_000, 3, 20
 # A student also learns a little beyond the rows that it will be asked about.
 _WIDER = 1.15
+_RECENT_FRACTION = 0.2
 _COMPACT = {"learning_rate": 0.18, "num_leaves": 40, "feature_fraction_bynode": 0.5, "min_data_in_leaf": 10}
 # The rounds grow with the square root of the table's rows, from the first number here to the second.
 _COMPACT_ROUNDS, _ROWS_FOR_LEAST_ROUNDS = (150, 600), 40_000
@@ -72,21 +73,22 @@ class TeachingRows:
             leads = lead(Predictions(task.classes, rows.champion, rows.teacher), class_costs)
             return leads <= (np.inf if max_lead is None else _WIDER * abs(max_lead))
 
-        real = task.training
-        real = replace(real, x=real.x[list(task.names)], times=None) if task.names else replace(real, times=None)
+        real = replace(task.training, x=task.training.x[list(task.names)]) if task.names else task.training
+        is_recent = _recent(task)
         roles = [fold.roles for fold in task.each_fold]
         if task.unlabelled is not None:
             real = real.with_unlabelled(task.as_champion_labels(task.unlabelled))
             roles = [np.pad(own, (0, len(task.unlabelled)), constant_values=TRAINS) for own in roles]
+            is_recent = np.pad(is_recent, (0, len(task.unlabelled)), constant_values=True)
         is_close = close(real)
         is_close |= is_close.sum() < _LEAST_TO_PERTURB
         kept = np.flatnonzero(is_close) if only_close else np.arange(len(real))
         kept = kept[:: 1 + len(kept) // _MOST_REAL_ROWS] if task.is_table else kept
         rows, roles, is_close = real.take(kept), [own[kept] for own in roles], is_close[kept]
-        if task.is_table and len(sources := np.flatnonzero(is_close)) >= _LEAST_TO_PERTURB:
+        if task.is_table and len(sources := np.flatnonzero(is_close & is_recent[kept])) >= _LEAST_TO_PERTURB:
             features = take(rows.x, sources)
             # Boosting grows a tree per class, so its rows cost more as classes grow.
-            count = min(_MADE_UP_PER_ROW * len(sources), _MOST_MADE_UP_ROWS // (1 + len(task.classes) // 5))
+            count = min(_MADE_UP_PER_ROW * is_close.sum(), _MOST_MADE_UP_ROWS // (1 + len(task.classes) // 5))
             encoded = encode(fit_table(task.training.x, task.names), features)
             made_up, parents = perturb(features, encoded, count, task.seed)
             rows = rows.with_unlabelled(task.as_champion_labels(made_up))
@@ -108,6 +110,14 @@ class TeachingRows:
             ),
             kept,
         )
+
+
+def _recent(task: Task) -> np.ndarray:
+    """The mask of the rows that future ones will be most like. It reaches back to well before those that judge."""
+    if (times := task.training.times) is None:
+        return np.ones(len(task.training), dtype=bool)
+    judging = len(task.selection) / len(task.training) if task.folds else 0
+    return times >= np.quantile(times, max(0, 1 - _RECENT_FRACTION - judging))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from churnflow.methods import Baseline, Lesson, Method, Rows
 from churnflow.runtime.encoders import CategoryColumn, TableEncoder
 from churnflow.runtime.nodes import Single
+from churnflow.students import Student
 from churnflow.students.helpers import HelperNetwork, HelperTrees
 from churnflow.students.task import Task
 from churnflow.students.training_set import TrainingSet
@@ -19,6 +20,8 @@ _HALF_LIVES = 1 / 4, 1 / 16
 _TREES = {"learning_rate": 0.1, "feature_fraction_bynode": 0.35, "lambda_l2": 1, "min_data_in_leaf": 10}
 _TREES_UNDER_DRIFT = {"learning_rate": 0.08, "feature_fraction_bynode": 0.4, "lambda_l2": 3}
 _MOST_ROUNDS, _MOST_TREES, _LEAST_ROUNDS = 600, 1_200, 20
+# Networks stop early, or after about this many steps.
+_STEPS_PER_CLASS, _STEPS_UNDER_DRIFT, _EPOCHS = 1_000, 700, (3, 200)
 # Embedding multiplies the inputs, so wide or long tables get fewer bins.
 _BINS, _MOST_EMBEDDED_INPUTS, _MOST_EMBEDDED_CELLS = 8, 256, 200_000_000
 
@@ -55,7 +58,9 @@ def helpers(task: Task, class_weights: np.ndarray | None) -> tuple[list[Helper],
     assert isinstance(data.encoder, TableEncoder)
     trees = HelperTrees(categories=category_ranges(data.encoder))
     rounds = int(np.clip(_MOST_TREES // len(task.classes), _LEAST_ROUNDS, _MOST_ROUNDS))
-    students, recent = {"network": data.student}, list[Helper]()
+    steps = _STEPS_UNDER_DRIFT if task.training.times is not None else _STEPS_PER_CLASS * min(len(task.classes), 5)
+    epochs = int(np.clip(steps * HelperNetwork().batch_size / len(data.training), *_EPOCHS))
+    students, recent = dict[str, Student](network=HelperNetwork(epochs=epochs)), list[Helper]()
     if task.training.times is None:
         students["trees"] = trees.model_copy(update={"params": _TREES, "rounds": rounds, "early_stopping": True})
     else:
@@ -65,7 +70,7 @@ def helpers(task: Task, class_weights: np.ndarray | None) -> tuple[list[Helper],
         recent = [Helper(f"trees half_life={life:g}", "recent trees", Recent(half_life=life)) for life in _HALF_LIVES]
     numbers = len(data.encoder.columns) - len(trees.categories)
     if numbers and (bins := min(_MOST_EMBEDDED_INPUTS, _MOST_EMBEDDED_CELLS // len(data.training)) // numbers) > 1:
-        students["embedded network"] = HelperNetwork(bins=min(bins, _BINS))
+        students["embedded network"] = HelperNetwork(epochs=epochs, bins=min(bins, _BINS))
     plain = [Helper(kind, kind, Baseline()) for kind in students]
     students |= {"recent trees": trees} if recent else {}
     return plain + recent, {kind: replace(data, student=student) for kind, student in students.items()}

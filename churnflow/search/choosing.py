@@ -27,6 +27,7 @@ class Selection:
     Attributes:
         choice: The winner. It is `single` where one model must be served, and otherwise `unbound`.
         single, unbound: The choice among single models, and among all.
+        rehearsed: What `rehearse` gave. A refit is judged by these predictions.
     """
 
     students: Students
@@ -37,6 +38,7 @@ class Selection:
     choice: Choice
     single: Choice
     unbound: Choice
+    rehearsed: Predictions | None = None
 
     @property
     def winner(self) -> Candidate:
@@ -110,11 +112,15 @@ def build_candidates(students: Students, ensemble: Ensemble | None, selector: Se
 def select(
     candidates: Sequence[Candidate], students: Students, ensemble: Ensemble | None, selector: Selector
 ) -> Selection:
-    """The baseline is always among the choices."""
+    """The baseline is always among the choices. With groups of rows, the choice is rehearsed first."""
     others = [candidate for candidate in candidates if candidate is not students.baseline]
     baseline, *scored = score([students.baseline, *others], students, ensemble, selector)
     predict = _predictor(students, selector)
-    single, unbound = (selector.choose(baseline, scored, predict, single_model=one) for one in (True, False))
+    rehearsed = None if selector.groups is None else rehearse(students, selector, selector.groups)
+    churn = {selector.single_model: selector.counter(rehearsed.labels).churn} if rehearsed else {}
+    single, unbound = (
+        selector.choose(baseline, scored, predict, single_model=one, churn=churn.get(one)) for one in (True, False)
+    )
     return Selection(
         students=students,
         ensemble=ensemble,
@@ -124,6 +130,7 @@ def select(
         choice=single if selector.single_model else unbound,
         single=single,
         unbound=unbound,
+        rehearsed=rehearsed,
     )
 
 

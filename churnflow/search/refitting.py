@@ -10,7 +10,7 @@ from churnflow.runtime.nodes import Node
 from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.scorers import Scorer
 from churnflow.runtime.values import take
-from churnflow.search.choosing import Selection, rehearse
+from churnflow.search.choosing import Selection
 from churnflow.search.folding import OutOfFold, in_one_fold, out_of_fold, realised
 from churnflow.search.planning import Search
 from churnflow.search.runners import Runner
@@ -64,7 +64,7 @@ def refit(search: Search, selection: Selection, runner: Runner) -> tuple[Final, 
     served = real(winner)
     churn = _churn(search, served), _churn(search, in_one_fold(winner, students.between))
     return (
-        Final(node=served, rehearsed=rehearse(students, search.selector, folds.groups), churn=churn),
+        Final(node=served, rehearsed=selection.rehearsed, churn=churn),
         Final(node=real(baseline), rehearsed=students.predict(baseline)),
     )
 

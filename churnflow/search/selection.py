@@ -26,6 +26,10 @@ _CAP_OF_BEST, _CAP_OF_WAY = 0.8, 0.25
 # of the baseline's is free.
 _GAIN_PER_BAD_FLIP, _FREE_BAD_CHURN = 2, 0.08
 _PRICE_OF_SHORTFALL = 5
+# The rehearsal's figures must describe the winner, so its churn is within this fraction of theirs.
+_NEAR = 0.15
+# A user who sets a tolerance wants few flips above all.
+_GAIN_PER_BAD_FLIP_WITH_TOLERANCE = 8
 # Under drift one period's gains say little about the next one's, so matching the baseline's would chase noise. The
 # winner need only come within so many standard errors of it, and a bad flip costs this much accuracy.
 _SLACK_ERRORS_UNDER_DRIFT, _GAIN_PER_BAD_FLIP_UNDER_DRIFT = 1.0, 0.7
@@ -48,6 +52,7 @@ class Selector:
         gain_share, tolerance, max_models: As in the settings.
         single_model: The winner must be one model, by the user's wish or because of the champion's flavor.
         spares_rows: A guard may leave its ensemble unasked where the champion is sure.
+        groups: Set where these rows also judge: each one's group in `Folds`.
         rows: The positions of these rows among all the selection rows, if they are only some.
     """
 
@@ -64,6 +69,7 @@ class Selector:
     max_bad_churn: float | None = None
     single_model: bool = False
     spares_rows: bool = True
+    groups: np.ndarray | None = None
     rows: np.ndarray | None = None
 
     def only(self, rows: np.ndarray) -> "Selector":
@@ -74,6 +80,7 @@ class Selector:
             champion=self.champion.take(rows),
             weighting=self.weighting.take(rows),
             times=None if self.times is None else self.times[rows],
+            groups=None,
             rows=rows,
         )
 
@@ -135,10 +142,18 @@ class Selector:
         }
 
     def choose(
-        self, baseline: Scored, others: Sequence[Scored], predict: Callable[[Node], Predictions], *, single_model: bool
+        self,
+        baseline: Scored,
+        others: Sequence[Scored],
+        predict: Callable[[Node], Predictions],
+        *,
+        single_model: bool,
+        churn: float | None = None,
     ) -> Choice:
+        """With `churn`, the winner's must be near that."""
         allowed = [baseline, *(item for item in others if item.models == 1 or not single_model)]
         allowed = [item for item in allowed if not _beats(baseline.figures, item.figures)]
+        allowed = allowed if churn is None else _near(churn, allowed)
         name = self.policy.objective.replace("_", " ")
         if self.max_bad_churn is None:
             target = self._target(baseline, others, allowed) - 1e-12
@@ -158,8 +173,8 @@ class Selector:
         return Choice(best, f"{shortfall}, so the best on {name} is judged.")
 
     def _price(self, item: Scored, baseline: Scored) -> tuple[float, float, int]:
-        is_steady = self.times is None or self.tolerance is not None
-        rate = _GAIN_PER_BAD_FLIP if is_steady else _GAIN_PER_BAD_FLIP_UNDER_DRIFT
+        rate = _GAIN_PER_BAD_FLIP if self.times is None else _GAIN_PER_BAD_FLIP_UNDER_DRIFT
+        rate = rate if self.tolerance is None else _GAIN_PER_BAD_FLIP_WITH_TOLERANCE
         bad_churn, free = item.figures.expected_bad_churn, _FREE_BAD_CHURN * baseline.figures.expected_bad_churn
         return max(bad_churn, free) - item.figures.expected_gain / rate, bad_churn, item.models
 
@@ -170,6 +185,11 @@ class Selector:
         if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.98).upper > self.max_bad_churn:
             return False
         return self.policy.passes_class_rules(comparison)
+
+
+def _near(churn: float, items: Sequence[Scored]) -> list[Scored]:
+    gaps = [abs(item.figures.churn - churn) for item in items]
+    return [item for item, gap in zip(items, gaps, strict=True) if gap <= max(_NEAR * churn, min(gaps))]
 
 
 def _beats(one: Figures, other: Figures) -> bool:

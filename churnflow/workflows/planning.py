@@ -71,6 +71,7 @@ def selector(prepared: Prepared, request: Request) -> Selector:
         tolerance=request.config.tolerance,
         max_models=request.config.max_models,
         max_bad_churn=request.max_bad_churn,
+        groups=parts.folds.groups if parts.folds else None,
         spares_rows=prepared.candidate is None,
         single_model=request.single_model or not (flavor is None or adapter_of_flavor(flavor).holds_any_model),
     )

@@ -73,8 +73,9 @@ def test_a_result_displays_in_a_notebook(result):
 def test_the_model_remembers_its_rows_for_the_next_fit(result):
     more = pd.concat([TABLE, FRESH], ignore_index=True)
     again = fit(result.model, categorical(more), "y", **QUICK)
-    assert again.left_out == result.left_out
-    assert again.metrics["rows"] > 1.8 * result.metrics["rows"]
+    assert (again.left_out, again.metrics["rows"]) == (len(TABLE), len(FRESH))
+    with pytest.raises(InputError, match="add rows that it has not"):
+        fit(result.model, X, Y, **QUICK)
 
 
 def test_the_model_is_logged_and_promoted_like_any_other(result, store):
@@ -112,7 +113,7 @@ def test_no_store_is_touched_and_progress_can_be_switched_off(tmp_path, monkeypa
 
 
 def test_progress_goes_through_logging(caplog):
-    fit(OLD, X[:2000], Y[:2000], trained_on=X[:500], method="baseline")
+    fit(OLD, X[:800], Y[:800], trained_on=X[:500], method="baseline")
     levels = {record.message.split()[0]: record.levelno for record in caplog.records if record.name == "churnflow"}
     assert (levels["Split"], levels["Training"], levels["The"]) == (logging.INFO, logging.INFO, logging.WARNING)
 
@@ -176,7 +177,7 @@ def test_students_can_be_objects_and_the_next_fit_follows_them(make):
     )
     first = fit(OLD, X, Y, trained_on=X[:500], student=student, method="baseline", config=config)
     assert first.model.score(NEW_X, NEW_Y) > OLD.score(NEW_X, NEW_Y)
-    second = fit(first.model, X, Y, method="baseline")
+    second = fit(first.model, NEW_X[:1500], NEW_Y[:1500], method="baseline")
     kinds = [
         repr(getattr(found.model._node.scorer, "estimator", type(found.model._node.scorer)))
         for found in (first, second)

@@ -66,9 +66,9 @@ def test_blend():
 
 def test_guard():
     assert boundaries(Guard(bonus=1.5)) == {None: 1.5}
-    # The sweep lets through from all to a fortieth of the flips, in even steps.
+    # The sweep lets through from all to a thirtieth of the flips, in even steps.
     swept = [first_positive(candidate.node) for candidate in Guard().combine(CONTEXT)]
-    np.testing.assert_allclose(swept, np.arange(40) * 3 / 40, atol=0.02)
+    np.testing.assert_allclose(swept, np.arange(30) * 3 / 30, atol=0.02)
 
 
 def test_interpolation():

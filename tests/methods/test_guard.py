@@ -39,6 +39,24 @@ def test_the_guard_leaves_the_champion_only_past_the_bonus():
     np.testing.assert_allclose(guard.predict(X).soft[clear], logistic(1).predict(X).soft[clear])
 
 
+def test_the_ensemble_is_asked_only_where_the_champion_is_unsure():
+    asked = []
+
+    class Counting(Dense):
+        def probabilities(self, encoded):
+            asked.append(len(encoded))
+            return super().probabilities(encoded)
+
+    champion, expert = logistic(1, -3), logistic(1)
+    expert = replace(expert, scorer=Counting(expert.scorer.weights))
+    guard = Guarded((0, 1), champion, expert, bonus=0, class_costs=(1, 1), max_lead=0.995)
+    # The champion's lead is |x - 3|, so it is overruled from x = 2 on, and not from 0.
+    assert (first_positive(guard), asked) == (pytest.approx(2.01), [199])
+    np.testing.assert_array_equal(guard.predict(X[:500]).soft, champion.predict(X[:500]).soft)
+    assert asked == [199]
+    assert prune(guard, 1, Predictor(X, (0, 1))) is champion
+
+
 @given(st.integers(2, 6), st.integers(0, 100), st.sampled_from([None, 0.1]))
 def test_served_probabilities_agree_with_any_label(classes, seed, threshold):
     random = np.random.default_rng(seed)

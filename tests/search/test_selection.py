@@ -47,31 +47,45 @@ def test_the_baseline_is_not_its_own_referee():
     assert selection.winner is students.others[0]
 
 
-def test_in_time_order_a_steady_gain_beats_a_larger_one_that_turns_into_a_loss():
-    # The champion is wrong on every fourth row. The baseline fixes the early ones and breaks late rows.
-    wrong = np.arange(0, 1000, 4)
-    swinging, steady = [*wrong[125:], *range(901, 1000, 2)], wrong[wrong % 20 > 0]
-    selector, students = setting(wrong, swinging, steady)
-    for times, picked in ((None, students.baseline), (np.arange(1000), students.others[0])):
-        assert select(students.others, students, None, replace(selector, times=times)).winner is picked
+def scored_at(students, points, **counted):
+    """Candidates with these expected gains and bad churn. The first is the baseline."""
+    counted = {"objective": 0, "accuracy": 0, "churn": 0, "bad_churn": 0, "gain_error": 0.002} | counted
+    return [
+        Scored(students.baseline, Figures(**counted, expected_gain=gain, expected_bad_churn=bad))
+        for gain, bad in points
+    ]
+
+
+def test_in_time_order_a_gain_within_noise_of_the_baselines_is_enough():
+    selector, students = setting(range(200), range(100))
+    scored = scored_at(students, [(0.010, 0.03), (0.011, 0.02), (0.009, 0.005), (0.0075, 0.001)])
+    for times, picked in ((None, 1), (np.arange(1000), 2)):
+        choice = replace(selector, times=times).choose(scored[0], scored[1:], students.predict, single_model=False)
+        assert choice.winner is scored[picked]
+
+
+def test_a_candidate_that_the_baseline_beats_on_both_counts_never_wins():
+    selector, students = setting(range(200), range(100))
+    (baseline,) = scored_at(students, [(0.010, 0.03)], objective=0.9, bad_churn=0.02)
+    for bad_churn, wins in ((0.021, False), (0.019, True)):
+        hopeful = scored_at(students, [(0.02, 0.01)], objective=0.89, bad_churn=bad_churn)
+        assert (selector.choose(baseline, hopeful, students.predict, single_model=False).winner is hopeful[0]) == wins
 
 
 @pytest.mark.parametrize(
     ("points", "picked"),
     [
-        # Half an error of headroom fits under 80% of the best gain.
-        ([(0.010, 0.05), (0.0105, 0.01), (0.0111, 0.02), (0.019, 0.04)], 2),
+        # The headroom, 0.4 of the baseline's gain and a quarter of its error, fits under 80% of the best gain.
+        ([(0.010, 0.05), (0.0144, 0.01), (0.0146, 0.02), (0.019, 0.04)], 2),
         # The best is near the baseline, so headroom is a quarter of the way to it.
         ([(0.010, 0.05), (0.0101, 0.01), (0.0103, 0.02), (0.011, 0.04)], 2),
         # A point of accuracy for a tenth of a point of bad churn is taken.
         ([(0.020, 0.05), (0.025, 0.010), (0.035, 0.011)], 2),
+        # Bad churn within 8% of the baseline's is free.
+        ([(0.0, 0.05), (0.0300, 0.0001), (0.0301, 0.0039), (0.0302, 0.0045)], 2),
     ],
 )
 def test_the_winner_clears_the_baseline_with_headroom(points, picked):
     selector, students = setting(range(200), range(100))
-    counted = {"objective": 0, "accuracy": 0, "churn": 0, "bad_churn": 0, "gain_error": 0.002}
-    scored = [
-        Scored(students.baseline, Figures(**counted, expected_gain=gain, expected_bad_churn=bad))
-        for gain, bad in points
-    ]
+    scored = scored_at(students, points)
     assert selector.choose(scored[0], scored[1:], students.predict, single_model=False).winner is scored[picked]
