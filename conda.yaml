@@ -32,6 +32,5 @@ dependencies:
       - skops>=0.13
       - threadpoolctl>=3.5
       - typer>=0.16
-      - lightgbm>=4.5
       - xgboost>=3.1.3
       - optuna>=4

@@ -86,7 +86,8 @@ def drift(table, kind, seen, who, seed):
         model, promoted = retrain(who, champion, kind, timed[:known], y[:known], 100 * seed + number, **options)
         served, later = model if promoted else champion, (x[known:until], y[known:until])
         found = measure(champion, served, *later) | {"champion": measure(first, first, *later)["champion"]}
-        rounds.append(found | {"promoted": promoted})
+        judged = measure(champion, model, *later)
+        rounds.append(found | {"promoted": promoted, "change": judged["accuracy"] - judged["champion"]})
         champion = served
     return rounds
 
@@ -143,6 +144,9 @@ def report(file):
         by_who = own.groupby("who")
         print(f"| Most models served | | | {' | '.join(str(by_who.models.max()[who]) for who in others)} |")
         print(f"| Promoted | | | {' | '.join(f'{by_who.promoted.mean()[who]:.0%}' for who in others)} |")
+        change = own.change if setting == "drift" else own.accuracy - own.champion
+        worse = own[own.who.isin(["guard", "native"]) & (change <= -0.5)]
+        print(f"\nOf {len(worse)} challengers that proved half a point worse, {worse.promoted.sum()} were promoted.")
         for peer in ("mean", "distillation") if "guard" in others else ():
             if peer in others:
                 print(f"\nThe guard against {peer}: {cell(*(part.guard for part in against(means, peer)))}")

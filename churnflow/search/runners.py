@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from churnflow.console import progress
 from churnflow.errors import Failure
+from churnflow.runtime.encoders import Inputs, TableEncoder
 from churnflow.search.cohorts import CohortJob, StudentSpec, TrainingResult, WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.devices import local_device
@@ -17,6 +18,7 @@ Results: TypeAlias = dict[str, TrainingResult]
 Runner: TypeAlias = Callable[[Sequence[StudentSpec], Mapping[str, TrainingSet]], Results]
 
 _LOCAL_MEMORY = 2e9
+_FEW_MODELS, _FEW_CELLS = 4, 20_000_000
 
 
 def into_cohorts(
@@ -43,13 +45,22 @@ def _by_rows(specs: Sequence[StudentSpec]) -> list[tuple[str, list[StudentSpec]]
     return [(name, group) for (name, _), group in groups.items()]
 
 
+def _is_small(specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> bool:
+    own = [sets[spec.training_set] for spec in specs]
+    is_table = all(isinstance(data.encoder, TableEncoder | Inputs) for data in own)
+    return is_table and len(own) <= _FEW_MODELS and sum(data.training.x.size for data in own) <= _FEW_CELLS
+
+
 def _title(count: int, devices: Sequence[str]) -> str:
     return f"Training {count} model{'s' if count > 1 else ''} on {' and '.join(dict.fromkeys(devices))}"
 
 
 @dataclass(frozen=True)
 class OnRay:
-    """Needs a Ray session. `on_result` hears of each student as soon as its trial ends."""
+    """Needs a Ray session. `on_result` hears of each student as soon as its trial ends.
+
+    Tune starts new workers for each round, which takes seconds. So on one machine a small later round trains here.
+    """
 
     config: Config
     deadline: float | None = None
@@ -60,8 +71,13 @@ class OnRay:
     def __call__(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
         import ray
 
-        from churnflow.search.tuning import capacity, run_jobs
+        from churnflow.search.tuning import capacity, is_one_cpu_machine, run_jobs
 
+        if self.references and _is_small(specs, sets) and is_one_cpu_machine():
+            found = InProcess(self.config.model_copy(update={"gpus_per_trial": 0}), self.deadline)(specs, sets)
+            for spec in specs:
+                self.on_result(spec, found[spec.key])
+            return found
         groups, cohorts, results = _by_rows(specs), list[tuple[StudentSpec, ...]](), Results()
         resources = {name: capacity(self.config, sets[name].student.uses_gpu) for name, _ in groups}
         # Cohorts for a GPU go first, or those for the CPU would take the cores that they need beside it.

@@ -51,6 +51,10 @@ class Capacity:
     memory: float
 
 
+def is_one_cpu_machine() -> bool:
+    return sum(node["Alive"] for node in ray.nodes()) == 1 and not ray.cluster_resources().get("GPU")
+
+
 def capacity(config: Config, uses_gpu: bool) -> Capacity:
     total = ray.cluster_resources()
     cpus, gpus = total.get("CPU", 0), total.get("GPU", 0)

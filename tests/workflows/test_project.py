@@ -31,7 +31,7 @@ def test_the_mlproject_file_has_every_command_and_option():
 
 def test_the_conda_file_lists_the_projects_requirements():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = [line for name in ("lightgbm", "xgboost", "optuna") for line in project["optional-dependencies"][name]]
+    extras = [line for name in ("xgboost", "optuna") for line in project["optional-dependencies"][name]]
     assert yaml.safe_load((ROOT / "conda.yaml").read_text())["dependencies"][-1] == {
         "pip": project["dependencies"] + extras
     }
