@@ -69,6 +69,7 @@ def chain(kind):
 
 if __name__ == "__main__":
     logging.getLogger("churnflow").setLevel(logging.ERROR)
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     print(
         "| Table | Champion | Models | Its one row | Guard | Its 100,000 rows | Guard |\n|---|---|--:|--:|--:|--:|--:|"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,19 @@ FORMAT = 2
 FILE = "churnflow_rehearsal.npz"
 
 
+class Likeness(NamedTuple):
+    """How a refit compares with one fold's model, on rows that both have trained on.
+
+    Attributes:
+        churn, rehearsed_churn: Of each, against the champion.
+        disagreement: The fraction of the rows on which the two differ.
+    """
+
+    churn: float
+    rehearsed_churn: float
+    disagreement: float
+
+
 @dataclass(frozen=True)
 class Rehearsal:
     """Predictions for some of a model's training rows, by models that neither learnt from them nor were chosen on them.
@@ -27,19 +40,16 @@ class Rehearsal:
     Attributes:
         features: The columns that the rows are known by.
         rows: A hash of each row.
-        churn: The refit's churn and the rehearsed model's, on rows that both have trained on.
     """
 
     features: tuple[str, ...]
     rows: np.ndarray
     predictions: Predictions
-    churn: tuple[float, float] | None = None
+    likeness: Likeness | None = None
 
     @classmethod
-    def of(
-        cls, data: Dataset, features: Sequence[str], predictions: Predictions, churn: tuple[float, float] | None
-    ) -> Self:
-        return cls(tuple(features), _hashes(data, features), predictions, churn)
+    def of(cls, data: Dataset, features: Sequence[str], predictions: Predictions, likeness: Likeness | None) -> Self:
+        return cls(tuple(features), _hashes(data, features), predictions, likeness)
 
     def find(self, data: Dataset) -> np.ndarray:
         """Each row's position among these, or -1."""
@@ -48,7 +58,7 @@ class Rehearsal:
     def save(self, folder: Path) -> None:
         # In order of the hashes, the table's own order is not given away.
         order, found = np.argsort(self.rows), self.predictions
-        index = json.dumps({"format": FORMAT, "features": self.features, "churn": self.churn})
+        index = json.dumps({"format": FORMAT, "features": self.features, "likeness": self.likeness})
         arrays = {"rows": self.rows[order], "labels": found.labels[order], "probabilities": found.soft[order]}
         np.savez_compressed(folder / FILE, allow_pickle=False, index=np.array(index), **arrays)
 
@@ -61,7 +71,8 @@ class Rehearsal:
             if index["format"] > FORMAT:
                 raise InputError("The model's rehearsal was written by a newer churnflow. Upgrade it.")
             predictions = Predictions(classes, arrays["labels"], arrays["probabilities"])
-            return cls(tuple(index["features"]), arrays["rows"], predictions, index["churn"] and tuple(index["churn"]))
+            likeness = index["likeness"] and Likeness(*index["likeness"])
+            return cls(tuple(index["features"]), arrays["rows"], predictions, likeness)
 
 
 def _hashes(data: Dataset, features: Sequence[str]) -> np.ndarray:

@@ -63,6 +63,7 @@ def fair_rows(data: Dataset, models: Sequence[Model], options: Options) -> FairR
             unfit[rows] |= rehearsal.find(data.take(rows)) < 0
     if unfit.all():
         otherwise = "" if options.unseen else " If they only resemble old ones, pass --unseen."
+        otherwise += " A refit can be judged on its own table only where the rows are unchanged." if refits else ""
         raise InputError(f"The models have seen all {len(data):,} rows of {data.name}. Judge on new rows.{otherwise}")
     rehearsed = {model: mask[~unfit] for model, mask in seen.items() if mask[~unfit].any()}
     return FairRows(data.take(np.flatnonzero(~unfit)) if unfit.any() else data, int(unfit.sum()), rehearsed)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from churnflow.data.folds import TRAINS
+from churnflow.data.rehearsal import Likeness
 from churnflow.runtime.nodes import Node
 from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.scorers import Scorer
@@ -27,12 +28,12 @@ class Final:
 
     Attributes:
         rehearsed: For a refit, the out-of-sample predictions that it is judged by, on the selection rows.
-        churn: Its churn and that of one fold's model, on rows that both have trained on.
+        likeness: How a refitted winner compares with its rehearsal.
     """
 
     node: Node
     rehearsed: Predictions | None = None
-    churn: tuple[float, float] | None = None
+    likeness: Likeness | None = None
 
 
 def refit(search: Search, selection: Selection, runner: Runner) -> tuple[Final, Final]:
@@ -62,16 +63,18 @@ def refit(search: Search, selection: Selection, runner: Runner) -> tuple[Final, 
         sets |= students.teach_refit(whole and real(whole))
     train(needed)
     served = real(winner)
-    churn = _churn(search, served), _churn(search, in_one_fold(winner, students.between))
+    likeness = _likeness(search, served, in_one_fold(winner, students.between))
     return (
-        Final(node=served, rehearsed=selection.rehearsed, churn=churn),
+        Final(node=served, rehearsed=selection.rehearsed, likeness=likeness),
         Final(node=real(baseline), rehearsed=students.predict(baseline)),
     )
 
 
-def _churn(search: Search, node: Node) -> float:
+def _likeness(search: Search, refitted: Node, rehearsed: Node) -> Likeness:
     """A model that memorises has more churn on its own training rows, so both are measured on theirs."""
     task = search.task
     rows = np.flatnonzero(task.each_fold[-1].roles == TRAINS)
     rows = rows[:: 1 + len(rows) // _CHECKED_ROWS]
-    return float(np.mean(task.predict(node, take(task.training.x, rows)).labels != task.training.champion[rows]))
+    new, judged = (task.predict(node, take(task.training.x, rows)).labels for node in (refitted, rehearsed))
+    old = task.training.champion[rows]
+    return Likeness(*(float(np.mean(one != other)) for one, other in ((new, old), (judged, old), (new, judged))))

@@ -89,7 +89,7 @@ def export_baseline(prepared: Prepared, baseline: Final, card: Card, folder: Pat
 
 def _save_rehearsal(prepared: Prepared, final: Final, folder: Path) -> None:
     if final.rehearsed is not None:
-        Rehearsal.of(prepared.gate, prepared.recipe.features, final.rehearsed, final.churn).save(folder)
+        Rehearsal.of(prepared.gate, prepared.recipe.features, final.rehearsed, final.likeness).save(folder)
 
 
 def card_for(prepared: Prepared, student: dict[str, Any], *, pyfunc_only: bool) -> Card:

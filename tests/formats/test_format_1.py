@@ -55,7 +55,7 @@ def test_the_same_rows_give_the_recorded_figures(name, file, number, old_store):
 
 def test_an_mlp_is_retrained_on_its_own_split(old_store):
     more = pd.concat([pd.read_parquet("rows.parquet"), customers(3000, seed=4)])
-    result = retrain("shop", more, "left", config=QUICK, method=["distillation", "warm_start"])
+    result = retrain("shop", more, "left", config=QUICK, method=["distillation", "warm_start"], refit=False)
     assert (result.candidate_version, result["left_out"]) == (3, 0)
     assert result.metrics["candidate_accuracy"] > 0.85
     assert promote("shop", more, "left", force="to go back from").metrics["rows"] == result.metrics["rows"]

@@ -148,7 +148,7 @@ def test_an_overfit_model_is_not_judged_on_its_own_rows(keys, store):
     noisy = TABLE.dropna().assign(left=lambda rows: rows.left.where(random.random(len(rows)) < 0.7, "no"))
     noisy = noisy.reset_index(names="id")
     train("m", noisy, "left", config=QUICK, **keys)
-    retrain("m", noisy, "left", student="sklearn.tree:DecisionTreeClassifier", config={"methods": []})
+    retrain("m", noisy, "left", student="sklearn.tree:DecisionTreeClassifier", config={"methods": []}, refit=False)
     honest = promote("m", noisy, "left", dry_run=True).metrics
     assert honest["accuracy_change"] < -0.03
     for change in LEAKS.values():

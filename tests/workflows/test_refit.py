@@ -35,15 +35,23 @@ def memoriser(y):
     return KNeighborsClassifier(1).fit(X[:600], y[:600])
 
 
-@pytest.mark.parametrize("options", [{}, {"time": "day"}, {"config": {"folds": 1}}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"config": {"folds": 1}}], ids=str)
 def test_a_model_that_memorises_noise_learns_every_row_and_gains_nothing(options):
-    result = fit(memoriser(NOISE), X.assign(day=X.index), NOISE, trained_on=X[:600], method="baseline", **options)
+    result = fit(memoriser(NOISE), X, NOISE, trained_on=X[:600], method="baseline", **options)
     assert result.model.score(X, NOISE) == 1
     assert result.metrics["candidate_accuracy"] == pytest.approx(0.5, abs=0.05)
     assert result.split["training"] == len(X)
 
 
-@pytest.mark.parametrize("single_model", [False, True])
+def test_in_time_order_each_period_is_predicted_from_the_rows_before_it():
+    result = fit(memoriser(Y), X.assign(day=X.index), Y, time="day", trained_until=599, method="baseline")
+    periods = [(slice(start), slice(start, start + 300)) for start in (2100, 2400, 2700)]
+    by_hand = [KNeighborsClassifier(1).fit(X[past], Y[past]).score(X[now], Y[now]) for past, now in periods]
+    assert result.metrics["candidate_accuracy"] == pytest.approx(np.mean(by_hand))
+    assert result.model.score(X, Y) == 1
+
+
+@pytest.mark.parametrize("single_model", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_neither_the_ensemble_nor_the_choice_leaks_a_label(single_model):
     champion = booster(num_leaves=200, min_child_samples=1, learning_rate=0.5).fit(X[:600], NOISE[:600])
     result = fit(champion, X, NOISE, trained_on=X[:600], single_model=single_model)
@@ -79,12 +87,13 @@ class BreaksOnEveryRow(LogisticRegression):
 
 def test_a_refit_that_is_unlike_its_rehearsal_is_not_promoted(store):
     champion = BreaksOnEveryRow().fit(X[:12], Y[:12])
-    result = fit(champion, X, Y, trained_on=X[:12], method="baseline")
+    policy = {"class_margin": None}
+    result = fit(champion, X, Y, trained_on=X[:12], method="baseline", policy=policy)
     assert result.metrics["accuracy_change_lower"] > 0
     assert (result.verdict, [finding.rule for finding in result.decision.obstacles]) == ("inconclusive", ["Refit"])
     register("m", mlflow.sklearn, champion, "champion")
     result.model.log(registered_model_name="m")
-    assert promote("m", TABLE, "y", candidate=2).verdict == "inconclusive"
+    assert promote("m", TABLE, "y", candidate=2, policy=policy).verdict == "inconclusive"
     assert promote("m", FRESH, "y", candidate=2).verdict == "reject"
 
 
@@ -149,6 +158,9 @@ def test_promote_and_compare_judge_a_refit_on_its_own_table_by_its_rehearsal(gua
             result.metrics["losses"],
         ]
         assert any("rehearsal" in note for note in found.notes)
+
+    with pytest.raises(churnflow.InputError, match="only where the rows are unchanged"):
+        promote("m", TABLE.assign(p=TABLE.p + 0.5), "y", candidate=2)
 
     # Further rows are answered by the model itself.
     more = promote("m", pd.concat([FRESH, TABLE]), "y", candidate=2)

@@ -33,7 +33,7 @@ def children(client, run_id):
 def test_the_default_search_registers_a_challenger_and_judges_it(champion):
     TABLE.assign(extra=1).sample(frac=1, random_state=0).to_csv("later.csv", index=False)
     result = retrain("shop", "later.csv", "left", config={"student": QUICK["student"]}, slice="plan")
-    assert (result.verdict, result.promoted, result["left_out"]) == ("promote", False, 0)
+    assert (result.verdict, result.promoted, result["left_out"]) == ("promote", False, 340)
     assert (alias_of(champion, "shop"), alias_of(champion, "shop", "challenger")) == (1, 2)
     assert result.metrics["bad_churn"] < result.metrics["baseline_bad_churn"]
     assert result.metrics["accuracy_change_lower"] > 0
@@ -41,7 +41,7 @@ def test_the_default_search_registers_a_challenger_and_judges_it(champion):
     runs = children(champion, result.run_id)
     methods = {run.data.params["method"] for run in runs.values()}
     assert {"baseline", "distillation", "anchor", "label_smoothing", "focal", "warm_start", "ensemble"} <= methods
-    assert runs["distillation teacher_weight=0.8"].data.metrics["churn"] < runs["baseline"].data.metrics["churn"]
+    assert runs["distillation teacher_weight=0.6"].data.metrics["churn"] < runs["baseline"].data.metrics["churn"]
     files = {file.path for file in champion.list_artifacts(result.run_id)}
     assert {"accuracy_vs_churn.png", "churn_report.html", "decision.json", "candidates.json", "by_slice.json"} <= files
     assert mlflow.artifacts.load_dict(f"runs:/{result.run_id}/decision.json")["verdict"] == "promote"
@@ -51,7 +51,7 @@ def test_the_default_search_registers_a_challenger_and_judges_it(champion):
     assert old.metadata.signature == new.metadata.signature
     assert set(new.predict(request)) == set(old.predict(request.iloc[:, ::-1])) == {"yes", "no"}
 
-    # The whole file again: only the gate rows count, and the recorded baseline is used.
+    # The whole file again: only the new rows count, by the rehearsals of the challenger and its baseline.
     later = promote("shop", TABLE, "left")
     assert (later.promoted, later.decision.attempt) == (True, 1)
     assert later["left_out"] == 8000 - result.metrics["rows"]
@@ -166,7 +166,11 @@ def test_a_study_touches_no_registry(store):
     assert rows["baseline"]["metrics"]["churn_ratio"] == 1
     assert rows["distillation teacher_weight=0.6"]["params"] == {"teacher_weight": 0.6}
     assert rows["guard bonus=2"]["metrics"]["churn"] < rows["guard bonus=0"]["metrics"]["churn"]
-    assert rows["guard, tuned"]["metrics"]["bad_churn"] < rows["distillation, tuned"]["metrics"]["bad_churn"]
+    guard, distillation, baseline = (
+        rows[name]["metrics"] for name in ("guard, tuned", "distillation, tuned", "baseline")
+    )
+    assert guard["candidate_accuracy"] > distillation["candidate_accuracy"]
+    assert guard["bad_churn"] < baseline["bad_churn"]
     assert rows["baseline"]["std"]["churn"] > 0
     assert set(children(store, result.run_id)) == set(rows)
     assert not store.search_registered_models()

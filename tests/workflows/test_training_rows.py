@@ -29,7 +29,7 @@ def test_a_file_without_labels_is_needed_only_once(champion):
     OLD[FEATURES].sample(frac=1, random_state=0).to_csv("old.csv", index=False, float_format="%.4f")
     first = retrain("m", TABLE[:6000], "y", trained_on="old.csv", **GUARD)
     assert first.metrics["champion_accuracy"] == pytest.approx(HONEST, abs=0.04)
-    assert first.split["training"] == pytest.approx(len(OLD) + 0.7 * (6000 - len(OLD)), rel=0.03)
+    assert (first.split["training"], first.split["gate"]) == (6000, 6000 - len(OLD))
 
     # The same champion again, and then a guard that holds it.
     second = retrain("m", TABLE[:6000], "y", **GUARD)
@@ -48,9 +48,9 @@ def test_promote_leaves_out_the_rows_that_were_declared_for_the_champion(champio
     assert promote("m", TABLE, "y", candidate=3, dry_run=True).left_out == len(OLD)
 
 
-def test_a_date_includes_its_whole_day_and_half_of_the_new_rows_train(champion):
+def test_a_date_includes_its_whole_day_and_without_a_refit_half_of_the_new_rows_train(champion):
     table = TABLE[TABLE.day < "2026-02-21"]
-    first = retrain("m", table, "y", time="day", trained_until="2026-01-31", **GUARD)
+    first = retrain("m", table, "y", time="day", trained_until="2026-01-31", refit=False, **GUARD)
     new = len(table) - len(OLD)
     assert first.split == pytest.approx({"training": len(OLD) + new / 2, "selection": new / 4, "gate": new / 4}, abs=2)
     promote("m", table, "y", force="to go on from the guard")
@@ -58,13 +58,13 @@ def test_a_date_includes_its_whole_day_and_half_of_the_new_rows_train(champion):
     # A row of that period counts as seen, though no file has shown it before.
     earlier = numbers(100, seed=5).assign(day=pd.Timestamp("2026-01-31 23:00"))
     assert loading.load("models:/m@champion", "model").lineage.find(load(earlier, "y"))[0].seen.all()
-    assert retrain("m", TABLE, "y", **GUARD).split["training"] > first.split["training"] + 1000
+    assert retrain("m", TABLE, "y", **GUARD).split == {"training": 8000, "selection": 2400, "gate": 2400}
 
 
 def test_a_holdout_that_may_leave_nothing_new_is_pointed_out_before_training(champion, caplog):
     options = {"time": "day", "holdout_since": "2026-02-01", "method": "baseline"}
     retrain("m", TABLE, "y", **options)
-    assert caplog.text.index("name those with --trained-until") < caplog.text.index("Training 1 student")
+    assert caplog.text.index("name those with --trained-until") < caplog.text.index("Training 1 model")
     assert "no new rows to learn from" in " ".join(
         retrain("m", TABLE, "y", trained_until="2026-01-31", **options).notes
     )
@@ -99,4 +99,4 @@ def test_on_a_discrete_table_only_as_many_rows_are_left_out_as_were_declared():
     table = discrete(9000, values=4)
     champion = RandomForestClassifier(5, random_state=0).fit(table.drop(columns="y")[:3000], table.y[:3000])
     result = fit(champion, table, "y", trained_on=table.drop(columns="y")[:3000], method="baseline")
-    assert result.left_out == pytest.approx(0.3 * 3000, rel=0.2)
+    assert result.left_out == 3000
