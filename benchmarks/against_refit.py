@@ -16,7 +16,7 @@ import json
 import logging
 import time
 import warnings
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
@@ -81,7 +81,7 @@ def drift(table, kind, seen, who, seed):
     x, y = tables.features_and_labels(table)
     ends, timed, rounds = [len(x) * part // PARTS for part in range(FIRST, PARTS + 1)], x.assign(when=x.index), []
     first = champion = tables.RECIPES[kind](seed).fit(x[: ends[0]], y[: ends[0]])
-    for number, (known, until) in enumerate(zip(ends[1:-1], ends[2:], strict=True), start=1):
+    for number, (known, until) in enumerate(pairwise(ends[1:]), start=1):
         options = {"time": "when", "trained_until": ends[0] - 1 if champion is first else None}
         model, promoted = retrain(who, champion, kind, timed[:known], y[:known], 100 * seed + number, **options)
         served, later = model if promoted else champion, (x[known:until], y[known:until])
