@@ -12,7 +12,7 @@ import pandas as pd
 from churnflow.data.dataset import Dataset
 from churnflow.data.fingerprints import mix
 from churnflow.data.overlap import number_copies
-from churnflow.data.views import hash_rows
+from churnflow.data.views import hash_labels, hash_rows
 from churnflow.errors import InputError
 from churnflow.runtime.predictions import Predictions
 
@@ -76,6 +76,6 @@ class Rehearsal:
 
 
 def _hashes(data: Dataset, features: Sequence[str]) -> np.ndarray:
-    """Equal rows are told apart by their order. Labels play no part, so that corrected ones can be judged."""
-    hashes = hash_rows(data, features).astype(np.uint64)
+    """Rows with the same features and label are told apart by their order, and it does not matter which is which."""
+    hashes = mix(hash_rows(data, features).astype(np.uint64)) + hash_labels(data.labels)
     return mix(mix(hashes) + number_copies(hashes).astype(np.uint64))

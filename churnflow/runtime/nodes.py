@@ -130,7 +130,9 @@ class Guarded(Node):
 
 
 def _some_rows(features: Any, rows: np.ndarray) -> Any:
-    """Of a request in any form that a table may come in."""
+    """Of a request in any of the forms that encoders take."""
+    if isinstance(features, list):
+        return [features[row] for row in rows]
     return take(features if isinstance(features, np.ndarray) else as_table(features), rows)
 
 

@@ -208,7 +208,7 @@ def test_other_kinds_of_object_can_be_champions(name):
         "config": {"experts": 1, "helpers": False},
     }
     result = fit(champion.trained(old), new, "y", unseen=True, **options)
-    assert result.decision.findings[-1].result == "pass"
+    assert {finding.rule: finding.result for finding in result.decision.findings}["Drop-in"] == "pass"
     assert result.metrics["champion_accuracy"] > 0.7
     assert result.model.score(old[champion.columns], old.y) > 0.8
 

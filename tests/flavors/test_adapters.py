@@ -13,9 +13,9 @@ from tests.flavors.champions import CHAMPIONS, labelled
 from tests.helpers import register
 
 pytestmark = pytest.mark.usefixtures("ray_running")
-# Test rows and the seeds of a refit move its accuracy by about a point, and a challenger learns from 70% of the rows.
+# Test rows and the seeds of a refit move its accuracy by about a point.
 NOISE = 0.02
-QUICK = "lightgbm, integer codes", "xgboost forest", "catboost", "frozen, then calibrated", "onnx without zipmap"
+QUICK = "lightgbm, integer codes", "xgboost forest", "catboost"
 FILE_SETTINGS = "serialization_format", "model_format", "save_format", "model_class", "model_type"
 
 
@@ -60,7 +60,7 @@ def test_the_challenger_matches_the_owners_refit_and_stands_in(name, file, store
     )
     options |= {"single_model": True} if is_single else {"method": "guard"}
     result = retrain("m", file, "y", trained_on=table[:400], config=config, **options)
-    assert (drop_in := result.decision.findings[-1]).result == "pass", drop_in.reason
+    assert {finding.rule: finding.result for finding in result.decision.findings}["Drop-in"] == "pass", result.decision
 
     old, new, refit = (served(champion, f"models:/{uri}", test) for uri in ("m/1", "m/2", "refit/1"))
     accuracy = {

@@ -139,6 +139,7 @@ def test_a_worse_candidate_is_not_promoted_for_the_champions_being_misread(endin
 
 
 @pytest.mark.parametrize("method", ["distillation", "guard"])
+@pytest.mark.slow
 def test_students_learn_the_cells_that_production_sends(method, store, ray_running):
     (x, y), (held, labels) = (make_rows(["none and digits", "codes with a last zero"], seed, 2000) for seed in (0, 1))
     register("m", mlflow.sklearn, fit("one-hot", x[:30], y[:30])[1], "champion")

@@ -65,6 +65,7 @@ def test_sound_old_rows_do_not_hide_broken_new_ones(name, store):
         retrain("m", pd.concat([TABLE[:3000], change(TABLE[3000:])]), "left")
 
 
+@pytest.mark.slow
 def test_arrays_and_images_are_checked_too(store):
     x, y = numbers(1000).drop(columns="y").to_numpy(), numbers(1000).y
     train("m", (x[:300], y[:300]), config=QUICK)
@@ -96,6 +97,7 @@ def test_another_kind_of_value_is_refused(store):
         retrain("m", TABLE.assign(visits=pd.date_range("2026-01-01", periods=4000, freq="h")), "left")
 
 
+@pytest.mark.slow
 def test_an_accepted_blank_column_leaves_a_model_that_takes_ordinary_requests(store):
     train("m", TABLE[:300], "left", config=QUICK)
     result = retrain("m", saved(TABLE.assign(plan=None)), "left", config=QUICK, accept="plan", method="guard")

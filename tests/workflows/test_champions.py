@@ -44,12 +44,12 @@ print(json.dumps(numpy.asarray(mlflow.pyfunc.load_model(sys.argv[1]).predict(pic
 """
 
 
-def assert_stands_in(result, request):
+def assert_stands_in(result, request, chance=None):
     """It is a drop-in, beats a champion that had learnt something, and answers alike without churnflow."""
 
     assert {finding.rule: finding.result for finding in result.decision.findings}["Drop-in"] == "pass", result.decision
     assert result.metrics["accuracy_change"] > 0
-    assert result.metrics["champion_accuracy"] > 1.15 / len(result.comparison.classes)
+    assert result.metrics["champion_accuracy"] > 1.15 * (chance or 1 / len(result.comparison.classes))
     uri = f"models:/m/{result.candidate_version}"
     output = subprocess.check_output([sys.executable, "-c", WITHOUT_CHURNFLOW, uri], input=pickle.dumps(request))
     assert json.loads(output.splitlines()[-1]) == np.asarray(mlflow.pyfunc.load_model(uri).predict(request)).tolist()
@@ -244,7 +244,8 @@ def test_images(student, store):
     np.savez("images.npz", x=x, y=y)
     train("m", (x[:400], y[:400]), config={"student": student | {"epochs": 8, "batch_size": 32}})
     result = retrain("m", "images.npz", config=DISTIL)
-    assert_stands_in(result, x[:5])
+    # The new rows judge, and three quarters of them are of the new class.
+    assert_stands_in(result, x[:5], chance=1 / 8)
 
 
 def test_a_first_champion_of_any_table_student_serves_as_the_default_does(store):

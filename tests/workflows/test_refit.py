@@ -18,9 +18,17 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import churnflow
 from churnflow import fit, promote
+from churnflow.data.dataset import load
+from churnflow.evaluator.fair_rows import fair_rows
+from churnflow.evaluator.options import Options
+from churnflow.methods import Merge
+from churnflow.models import loading
+from churnflow.models.hints import ModelHints
+from churnflow.models.model import open_model
 from churnflow.students.torch.recipes import Mlp
 from churnflow.workflows.compare import compare
-from tests.helpers import numbers, register
+from tests.flavors.champions import boosted, catboost_model
+from tests.helpers import discrete, numbers, register
 
 TABLE, FRESH = numbers(3000), numbers(3000, seed=1)
 X, Y = TABLE.drop(columns="y"), TABLE.y
@@ -175,13 +183,39 @@ def test_one_booster_stays_bounded_over_many_retrains_without_a_jump():
     model = booster().fit(table[X.columns][:1500], table.y[:1500])
     options, rounds, churn = {"trained_on": table[:1500]}, [], []
     for rows in range(3000, 12_001, 1500):
-        method = churnflow.methods.Merge(champion_shares=(0.6,))
+        method = Merge(champion_shares=(0.6,))
         result = fit(model, table[:rows], "y", method=method, single_model=True, config={"helpers": False}, **options)
         churn.append(np.mean(result.model.predict(probe) != model.predict(probe)))
         model, options = result.model, {}
         rounds.append(model.get_raw_model().booster_.current_iteration())
     assert max(rounds) == 80
     assert max(churn[3:]) <= max(churn[:3])
+
+
+@pytest.mark.parametrize("make", [pytest.param(boosted, marks=pytest.mark.slow), catboost_model])
+def test_other_libraries_boosters_are_merged_and_refitted(make):
+    champion = make().fit(X[:300], Y[:300])
+    options = {"method": Merge(champion_shares=(0.3,)), "config": {"helpers": False, "experts": 2}}
+    result = fit(champion, X, Y, trained_on=X[:300], single_model=True, **options)
+    merged = result.model.get_raw_model()
+    assert (type(merged), result.winner["params"]["champion_share"]) == (type(champion), 0.3)
+    assert merged.score(FRESH[X.columns], FRESH.y) == pytest.approx(result.metrics["candidate_accuracy"], abs=0.02)
+
+
+def test_a_rehearsal_is_found_again_on_a_table_whose_rows_repeat():
+    table = discrete(3000, values=3)
+    champion = booster().fit(table.drop(columns="y")[:1000], table.y[:1000])
+    result = fit(champion, table, "y", trained_on=table[:1000], method="baseline")
+    models = [
+        open_model(loading.load(one, "model"), load(table, "y"), ModelHints()) for one in (champion, result.model)
+    ]
+    fair = fair_rows(load(table.sample(frac=1, random_state=0), "y"), models, Options())
+    found = churnflow.compare(fair.rows.labels, *map(fair.score, models)).metrics
+    assert [found[name] for name in ("rows", "wins", "losses")] == [
+        2000,
+        result.metrics["wins"],
+        result.metrics["losses"],
+    ]
 
 
 def test_a_pipeline_that_selects_columns_by_their_category_type_is_retrained_as_it_was():

@@ -31,6 +31,7 @@ def test_the_command_keeps_lightgbms_flavor_by_merging(store):
     assert mlflow.lightgbm.load_model("models:/m/3").booster_.num_trees() == 80
 
 
+@pytest.mark.slow
 def test_another_library_needs_pyfunc_only_and_promote_repeats_the_verdict(store, ray_running):
     register("m", mlflow.lightgbm, light().fit(X[NUMBERS][:1000], TABLE.y[:1000]), "champion")
     register("m", mlflow.sklearn, forest().fit(X[NUMBERS], TABLE.y), "challenger")
