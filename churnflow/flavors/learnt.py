@@ -40,7 +40,7 @@ class Learnt:
         return Profile(
             kind=self.kind if self.kind in ("numbers", "dates") else None,
             filled=0.0 if self.kind == "unused" else self.filled,
-            varied=_SOME_ROWS if self.varied or len(keys) > 1 else None,
+            varied=_SOME_ROWS if self.varied or (self.varied is None and len(keys) > 1) else None,
             sizes=self.sizes,
             categories={key: 1 / len(keys) for key in keys},
         )

@@ -95,7 +95,8 @@ def _learnt_by_model(adapter: Adapter, inputs: Inputs) -> dict[str, Learnt]:
     categories, found = dict(inputs.categories), {}
     for name, declared in zip(inputs.columns, inputs.types, strict=True):
         if declared == "category":
-            found[name] = Learnt("categories", categories.get(name, ()))
+            # A pandas type may list categories that no training row had, so only the model says if it varied.
+            found[name] = Learnt("categories", categories.get(name, ()), varied=inside.get(name, Learnt()).varied)
         elif declared == "string":
             known = inside.get(name, Learnt())
             found[name] = known if known.kind in ("categories", "unused") else Learnt("text")

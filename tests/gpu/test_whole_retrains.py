@@ -31,7 +31,7 @@ def test_the_challenger_learns_and_answers_as_it_was_judged(kind, store, caplog)
     train("m", (x[:100], y[:100]), config={"student": student | {"epochs": 1}})
     result = retrain("m", (x, y), config={"student": student, "methods": METHODS, "experts": 2})
     told = caplog.text
-    assert f"students on {DEVICE}" in told
+    assert f"models on {DEVICE}" in told
     assert "Left out" not in told
     assert result.metrics["candidate_accuracy"] > 0.8
     served = np.mean(mlflow.pyfunc.load_model("models:/m@challenger").predict(x) == y)

@@ -28,7 +28,7 @@ def test_the_cpu_takes_over_unless_a_gpu_was_asked_for(store, caplog):
     assert retrain("m", TABLE, "left", config=QUICK).metrics["accuracy_change"] > 0
     told = caplog.text
     assert "Training on the CPU, since torch cannot use the GPU" in told
-    assert "3 students on CPU" in told
+    assert "9 models on CPU" in told
     for job, name in ((retrain, "m"), (train, "other")):
         with pytest.raises(InputError, match="gpus_per_trial is 1, but torch cannot use a GPU"):
             job(name, TABLE, "left", config=QUICK | {"gpus_per_trial": 1})
@@ -56,5 +56,6 @@ def test_in_a_mixed_round_only_the_networks_take_a_gpu(store, monkeypatch, caplo
     monkeypatch.setattr(tuning, "_gpu_works", lambda *arguments: True)
     train("m", TABLE[:300], "left", config=QUICK)
     retrain("m", TABLE, "left", method="guard", config=Config(**QUICK, experts=2))
-    assert taken == {"baseline": 1, "ensemble mlp 1": 1, "ensemble boosted_trees 1": 0, "ensemble boosted_trees 2": 0}
+    networks = "baseline", "ensemble mlp 1", "ensemble network", "ensemble embedded network"
+    assert taken == {"ensemble trees": 0, "compact ensemble": 0} | dict.fromkeys(networks, 1)
     assert "on GPU and CPU" in caplog.text

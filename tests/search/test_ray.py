@@ -132,7 +132,7 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(endin
     TABLE.to_parquet("rows.parquet")
     resumed = command(*RETRAIN, "--resume")
     assert strict_json(resumed.stdout)["candidate_version"] == 2
-    assert int(re.search(r"Training (\d) student", resumed.stderr)[1]) < 6
+    assert int(re.search(r"Training (\d+) model", resumed.stderr)[1]) < 6 * 3
     assert len(finished_students(champion)) == len(set(finished_students(champion))) == 6
 
 

@@ -13,8 +13,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from churnflow import InputError, promote, retrain, study, train
+from churnflow import InputError, fit, promote, retrain, study, train
 from churnflow.workflows.compare import compare
+from tests.flavors.champions import boosted, light
 from tests.helpers import QUICK, alias_of, customers, discrete, numbers, pictures, register
 
 pytestmark = pytest.mark.usefixtures("ray_running")
@@ -215,3 +216,13 @@ def test_labels_that_are_numbered_otherwise_than_the_champions_are_refused(recod
     train("m", table[:300], "y", config=QUICK)
     with pytest.raises(InputError, match="but the champion answers '0', '1'"):
         retrain("m", table.assign(y=table.y.map(recode)), "y")
+
+
+@pytest.mark.parametrize("make", [light, boosted])
+def test_categories_that_a_column_lists_but_never_had_are_not_missed(make):
+    x, y = TABLE[["a", "b", "plan"]].astype({"plan": "category"}), 1 * (TABLE.left == "yes")
+    same = x.assign(plan=pd.Categorical(["pro"] * len(x), categories=x.plan.cat.categories))
+    options = {"trained_on": same[:1000], "method": "baseline", "refit": False}
+    assert fit(make().fit(same[:1000], y[:1000]), same, y, **options).metrics["accuracy_change"] > 0
+    with pytest.raises(InputError, match="'plan' has just one value"):
+        fit(make().fit(x[:1000], y[:1000]), same, y, **options)

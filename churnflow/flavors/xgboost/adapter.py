@@ -85,9 +85,8 @@ class XgBoost(BoosterAdapter):
         kinds, own = self.booster.feature_types or ["float"] * len(names), self.booster.feature_names
         used = self.booster.get_score()
         return {
-            name: Learnt("numbers", varied=(own[at] if own else f"f{at}") in used)
+            name: Learnt("categories" if kind == "c" else "numbers", varied=(own[at] if own else f"f{at}") in used)
             for at, (name, kind) in enumerate(zip(names, kinds, strict=True))
-            if kind != "c"
         }
 
     def classes(self) -> tuple[Any, ...]:
