@@ -117,39 +117,40 @@ def against(means, peer):
 
 
 def cell(ratio, gap):
-    return f"{np.exp(np.log(ratio).mean()):.1f}x ({gap.mean():+.2f})"
+    """A mean over cases of which some have not run would mislead."""
+    return "not run" if gap.isna().any() else f"{np.exp(np.log(ratio).mean()):.1f}x ({gap.mean():+.2f})"
+
+
+def report_one(title, rounds):
+    """For one setting and kind of champion."""
+    means = rounds.groupby(["table", "seen", "who"], sort=False)[["champion", "accuracy", "bad"]].mean().unstack()
+    others, table = [who for who in CONTENDERS[1:] if who in means.bad], means.index.get_level_values("table")
+    (ratio, gap), gain = against(means, "refit"), means.accuracy.refit - means.champion.refit
+    parts = {name: table == name for name in table.unique()}
+    parts |= {"**Constants set here**": ~table.isin(HELD_APART), "**Held apart**": table.isin(HELD_APART)}
+    print(f"\n| {title} | Refit's gain | Its bad churn | {' | '.join(others)} |\n|---|{'--:|' * (2 + len(others))}")
+    for name, rows in (parts | {"**All**": table.notna()}).items():
+        cells = " | ".join(cell(ratio[who][rows], gap[who][rows]) for who in others)
+        print(f"| {name} | {gain[rows].mean():+.2f} | {means.bad.refit[rows].mean():.2f}% | {cells} |")
+    by_who = rounds.groupby("who")
+    print(f"| Most models served | | | {' | '.join(str(by_who.models.max()[who]) for who in others)} |")
+    print(f"| Promoted | | | {' | '.join(f'{by_who.promoted.mean()[who]:.0%}' for who in others)} |")
+    for peer in (peer for peer in ("mean", "distillation") if {peer, "guard"} <= set(others)):
+        print(f"\nThe guard against {peer}: {cell(*(part.guard for part in against(means, peer)))}")
+    ours = rounds[rounds.who.isin(["guard", "native"])]
+    worse, wrong = ours.change <= -0.5, ours.promoted[ours.change <= -0.5].sum()
+    print(f"\nOf {len(ours)} challengers, {worse.sum()} proved half a point worse, and {wrong} of those were promoted.")
 
 
 def report(file):
     lines = map(json.loads, file.read_text().splitlines())
-    rounds = pd.DataFrame(line["case"] | found for line in lines for found in line["rounds"])
-    for setting, own in rounds.groupby("setting", sort=False):
-        means = own.groupby(["table", "kind", "seen", "who"], sort=False)[["champion", "accuracy", "bad"]].mean()
-        means = means.unstack()
-        others = [who for who in CONTENDERS[1:] if who in means.bad]
-        (ratio, gap), gain = against(means, "refit"), means.accuracy.refit - means.champion.refit
-        table, kind = (means.index.get_level_values(level) for level in ("table", "kind"))
-        parts = {
-            f"{name}, {model}": (table == name) & (kind == model)
-            for name, model in dict.fromkeys(zip(table, kind, strict=True))
-        }
-        parts |= {"**Constants set here**": ~table.isin(HELD_APART), "**Held apart**": table.isin(HELD_APART)}
-        parts |= {"**All**": table.notna()}
-        print(
-            f"\n| {setting} | Refit's gain | Its bad churn | {' | '.join(others)} |\n|---|{'--:|' * (2 + len(others))}"
-        )
-        for name, rows in ((name, rows) for name, rows in parts.items() if rows.any()):
-            cells = " | ".join(cell(ratio[who][rows], gap[who][rows]) for who in others)
-            print(f"| {name} | {gain[rows].mean():+.2f} | {means.bad.refit[rows].mean():.2f}% | {cells} |")
-        by_who = own.groupby("who")
-        print(f"| Most models served | | | {' | '.join(str(by_who.models.max()[who]) for who in others)} |")
-        print(f"| Promoted | | | {' | '.join(f'{by_who.promoted.mean()[who]:.0%}' for who in others)} |")
-        change = own.change if setting == "drift" else own.accuracy - own.champion
-        worse = own[own.who.isin(["guard", "native"]) & (change <= -0.5)]
-        print(f"\nOf {len(worse)} challengers that proved half a point worse, {worse.promoted.sum()} were promoted.")
-        for peer in ("mean", "distillation") if "guard" in others else ():
-            if peer in others:
-                print(f"\nThe guard against {peer}: {cell(*(part.guard for part in against(means, peer)))}")
+    rounds = pd.DataFrame(
+        line["case"] | {"change": found["accuracy"] - found["champion"]} | found
+        for line in lines
+        for found in line["rounds"]
+    )
+    for (setting, kind), own in rounds.groupby(["setting", "kind"], sort=False):
+        report_one(f"{setting.capitalize()}, {kind}", own)
 
 
 if __name__ == "__main__":
