@@ -1,6 +1,7 @@
 """Whole commands against the usual recipe, side by side on one store. Needs CHURNFLOW_DATA.
 
-usage: python benchmarks/speed.py [study] [retrain] [help] [images]
+usage: python benchmarks/speed.py [study] [retrain] [help] [booster] [images]
+`booster` runs only when named, and needs CHURNFLOW_RELEASE, the Python of an environment that has churnflow 0.1.0.
 `images` runs only when named, and needs CHURNFLOW_CIFAR10, the training images as an .npz file.
 """
 
@@ -50,9 +51,36 @@ def retrain():
     pd.read_parquet(NEWS).sample(frac=0.4, random_state=0).to_parquet("early.parquet")
     timed(*CHURNFLOW, "train", "--model", "news", "--data", "early.parquet", *PROTOCOL)
     timed(*USUAL, "champion", NEWS)
-    seconds, output = timed(*CHURNFLOW, "retrain", "--model", "news", "--data", NEWS, *PROTOCOL, repeats=3)
-    accuracy = json.loads(output)["metrics"]["candidate_accuracy"]
-    report("One 17-student retrain", seconds, accuracy, timed(*USUAL, "retrain", NEWS, repeats=3))
+    usual = timed(*USUAL, "retrain", NEWS, repeats=3)
+    for work, options in {"`--no-refit`": ["--no-refit"], "in three folds, and refitted": []}.items():
+        seconds, output = timed(
+            *CHURNFLOW, "retrain", "--model", "news", "--data", NEWS, *PROTOCOL, *options, repeats=3
+        )
+        report(f"One 17-student retrain, {work}", seconds, json.loads(output)["metrics"]["candidate_accuracy"], usual)
+
+
+def booster():
+    """The default retrain of a LightGBM champion that saw 40% of a table. 0.1.0 needs a holdout, and gets 30%."""
+    import mlflow.lightgbm
+    import tables
+
+    for name in ("Adult", "News"):
+        x, y = tables.features_and_labels(name, shuffle=0)
+        rows, old, held = x.assign(target=y), int(0.4 * len(x)), int(0.7 * len(x))
+        for file, part in {"all": rows, "old": rows[:old], "rest": rows[:held], "held": rows[held:]}.items():
+            part.to_parquet(f"{file}.parquet")
+        champion, seconds = tables.booster(0).fit(x[:old], y[:old]), []
+        commands = {
+            "now": [*CHURNFLOW, "retrain", "--data", "all.parquet", "--trained-on", "old.parquet"],
+            "release": [os.environ["CHURNFLOW_RELEASE"], *CHURNFLOW[1:], "retrain", "--data", "rest.parquet"],
+        }
+        commands["release"] += ["--holdout", "held.parquet"]
+        for who, command in commands.items():
+            settings = {"registered_model_name": name + who, "serialization_format": "cloudpickle"}
+            mlflow.lightgbm.log_model(champion, name="model", pip_requirements=[], **settings)
+            mlflow.MlflowClient().set_registered_model_alias(name + who, "champion", "1")
+            seconds.append(timed(*command, "--model", name + who, "--target", "target")[0])
+        print(f"| {name} | {seconds[0]:.1f} s | {seconds[1]:.1f} s | {seconds[0] / seconds[1]:.2f} |", flush=True)
 
 
 def images():
@@ -81,6 +109,6 @@ if __name__ == "__main__":
         os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
         timed(sys.executable, "-c", "import mlflow; mlflow.MlflowClient().search_registered_models()")
         print("| Work | churnflow | Usual recipe | Ratio | Accuracy of each |\n|---|--:|--:|--:|--:|")
-        jobs = {"study": study, "retrain": retrain, "help": usage, "images": images}
+        jobs = {"study": study, "retrain": retrain, "help": usage, "booster": booster, "images": images}
         for name in sys.argv[1:] or ("study", "retrain", "help"):
             jobs[name]()
