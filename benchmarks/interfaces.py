@@ -2,7 +2,7 @@
 
 Slow jobs run once, the others three times.
 
-usage: python benchmarks/interfaces.py [commands] [parts] [serving]
+usage: python benchmarks/interfaces.py [commands] [parts]
 """
 
 import os
@@ -112,16 +112,6 @@ def parts():
     row("Saving a guard", ours, usual, "`pyfunc.save_model`")
 
 
-def serving():
-    print("| Served model | Models | 1 row | 100,000 rows | The same by `get_raw_model()` |\n|---|--:|--:|--:|--:|")
-    rows = pd.read_parquet(f"{LARGE}.parquet").drop(columns="y")[:100_000]
-    for alias in ("champion", "challenger"):
-        model = mlflow.pyfunc.load_model(f"models:/m@{alias}")
-        raw = model.get_raw_model()
-        jobs = partial(model.predict, rows[:1]), partial(model.predict, rows), partial(raw.predict, rows)
-        row(f"The {alias}", str(len(raw.model.members)), *map(seconds, jobs))
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -135,7 +125,7 @@ if __name__ == "__main__":
         churnflow.train("m", table(2_000), "y")
         churnflow.retrain("m", table(20_000), "y", method="guard")
         # `commands` comes last, since its retrains replace the challenger.
-        for job in (serving, parts, commands):
+        for job in (parts, commands):
             if job.__name__ in (sys.argv[1:] or [job.__name__]):
                 job()
                 print()

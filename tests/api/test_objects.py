@@ -345,7 +345,9 @@ def test_an_export_that_changes_the_answers_fails_before_training(caplog):
 def test_stabilize_takes_a_candidate_of_another_library_with_other_columns(tmp_path):
     champion = RandomForestClassifier(30, min_samples_leaf=3, random_state=0).fit(X[NUMBERS][:3000], Y[:3000])
     candidate = boosted().fit(X, Y == "yes")
-    result = stabilize(champion, candidate, NEW_X, NEW_Y, candidate_classes=["no", "yes"], report=tmp_path / "r.html")
+    # The candidate is far better than the champion, so by default it would be kept as it is.
+    options = {"candidate_classes": ["no", "yes"], "config": {"tolerance": 0.002}}
+    result = stabilize(champion, candidate, NEW_X, NEW_Y, report=tmp_path / "r.html", **options)
     test = categorical(labelled(20_000, 3, TEXT))
     old = champion.predict(test[NUMBERS])
     plain = churnflow.compare(test.y, old, np.where(candidate.predict(test[TEXT]), "yes", "no")).metrics
