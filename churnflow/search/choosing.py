@@ -31,7 +31,6 @@ class Selection:
     """
 
     students: Students
-    ensemble: Ensemble | None
     scored: Sequence[Scored]
     champion: Figures
     baseline: Scored
@@ -109,6 +108,12 @@ def build_candidates(students: Students, ensemble: Ensemble | None, selector: Se
     return [*context.students, *combined.values()]
 
 
+def allowed_candidates(students: Students, ensemble: Ensemble | None, selector: Selector) -> list[Candidate]:
+    """Those that may be served."""
+    candidates = build_candidates(students, ensemble, selector)
+    return [candidate for candidate in candidates if len(candidate.node.members) == 1 or not selector.single_model]
+
+
 def select(
     candidates: Sequence[Candidate], students: Students, ensemble: Ensemble | None, selector: Selector
 ) -> Selection:
@@ -123,7 +128,6 @@ def select(
     )
     return Selection(
         students=students,
-        ensemble=ensemble,
         scored=[baseline, *scored],
         champion=selector.counter(selector.champion.labels),
         baseline=baseline,
@@ -161,14 +165,9 @@ def rehearse(students: Students, selector: Selector, groups: np.ndarray) -> Pred
     labels = np.empty(len(groups), dtype=np.intp)
     probabilities = np.empty((len(groups), len(selector.classes)))
     for group in np.unique(groups):
-        others, own = selector.only(np.flatnonzero(groups != group)), groups == group
+        others = selector.without(own := np.flatnonzero(groups == group))
         ensemble = fit_ensemble(students, others)
-        candidates = [
-            candidate
-            for candidate in build_candidates(students, ensemble, others)
-            if len(candidate.node.members) == 1 or not selector.single_model
-        ]
-        baseline, *scored = score(candidates, students, ensemble, others)
+        baseline, *scored = score(allowed_candidates(students, ensemble, others), students, ensemble, others)
         choice = others.choose(baseline, scored, _predictor(students, others), single_model=selector.single_model)
         found = students.predict(choice.winner.candidate.node)
         labels[own], probabilities[own] = found.labels[own], found.soft[own]

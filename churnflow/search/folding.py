@@ -102,17 +102,16 @@ class TowardChampion:
         if not isinstance(scorer, OutOfFold):
             return self.data.student.between(self.data.start, scorer, share)
         if (scorer, share) not in self.known:
-            scores = (self._merged if "merging" in self.data.student.supports else self._moved)(scorer, share)
-            total = 1 - (1 - scorer.champion_share) * (1 - share)
+            total, merges = 1 - (1 - scorer.champion_share) * (1 - share), "merging" in self.data.student.supports
+            scores = self._merged(scorer, share) if merges else self._moved(scorer, total)
             self.known[scorer, share] = None if scores is None else replace(scorer, scores=scores, champion_share=total)
         return self.known[scorer, share]
 
-    def _moved(self, scorer: OutOfFold, share: float) -> np.ndarray | None:
-        total, x = 1 - (1 - scorer.champion_share) * (1 - share), self.data.validation.x
+    def _moved(self, scorer: OutOfFold, total: float) -> np.ndarray | None:
         parts = [moved for part in scorer.parts if (moved := self(part, total))]
         if len(parts) < len(scorer.parts):
             return None
-        folds = self.data.folds
+        x, folds = self.data.validation.x, self.data.folds
         return _in_order(
             [part.probabilities(take(x, fold.held)) for part, fold in zip(parts, folds, strict=True)], folds
         )

@@ -6,10 +6,8 @@ The ensemble judges them, not the fold's labels, so those rows can still judge t
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from churnflow.runtime.predictions import decide
-from churnflow.search.choosing import build_candidates, fit_ensemble
+from churnflow.search.choosing import allowed_candidates, fit_ensemble
 from churnflow.search.folding import in_fold
 from churnflow.search.planning import Search
 from churnflow.search.space import Space
@@ -27,15 +25,14 @@ def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
     if not search.screened:
         return students, []
     selector, folds = search.selector, search.task.each_fold
-    others = selector.only(np.delete(np.arange(len(selector.labels)), held := folds[-1].held))
+    others = selector.without(held := folds[-1].held)
     ensemble, own = fit_ensemble(students, others), selector.only(held)
     assert ensemble is not None
     predict = students.predict.only(held)
     expect = own.estimator(predict(ensemble.full).soft / students.class_weights).expected
     rivals = [
         expect(predict.knowing({})(candidate.node).labels)
-        for candidate in build_candidates(students, ensemble, others)
-        if len(candidate.node.members) == 1 or not selector.single_model
+        for candidate in allowed_candidates(students, ensemble, others)
     ]
     answers, worth = {}, {}
     for number, space in enumerate(search.screened):

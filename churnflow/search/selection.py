@@ -84,6 +84,9 @@ class Selector:
             rows=rows,
         )
 
+    def without(self, rows: np.ndarray) -> "Selector":
+        return self.only(np.delete(np.arange(len(self.labels)), rows))
+
     @cached_property
     def weights(self) -> np.ndarray:
         return np.ones(len(self.labels)) if self.weighting.weights is None else self.weighting.weights

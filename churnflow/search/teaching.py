@@ -47,7 +47,7 @@ def teach(search: Search, students: Students) -> tuple[Students, list[StudentSpe
 
     sets, logits = {name: data.data for name, data in untaught.items()}, np.zeros(teaching.rows.teacher.shape)
     for number, fold in enumerate(task.each_fold):
-        others = selector.only(np.delete(np.arange(len(selector.labels)), fold.held))
+        others = selector.without(fold.held)
         probabilities = task.predict(in_one_fold(teacher(students, others), students.between, number), teaching.rows.x)
         sets |= {set_of_fold(name, number): data.taught(probabilities.soft) for name, data in untaught.items()}
         logits += log(probabilities.soft) / len(task.each_fold)
