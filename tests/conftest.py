@@ -7,9 +7,6 @@ os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
 # Thread pools that spin while they wait slow each other a hundredfold when workers share the cores.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
-# Without a GPU, Triton runs its kernels in NumPy.
-if not shutil.which("nvidia-smi"):
-    os.environ["TRITON_INTERPRET"] = "1"
 
 import mlflow
 import pytest

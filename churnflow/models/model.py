@@ -1,9 +1,6 @@
 """A champion or candidate, opened and ready to answer."""
 
-import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -69,7 +66,7 @@ class Model:
         rows = batch_rows(features, _SLOW_BATCH_ROWS if is_slow else _BATCH_ROWS)
         title = f"Scoring {self.loaded.name[0].lower()}{self.loaded.name[1:]}"
         shown = is_slow and len(features) > max(rows, _ROWS_FOR_PROGRESS)
-        with blaming(self.loaded), _in_full_precision(), progress(title, len(features), shown=shown) as update:
+        with blaming(self.loaded), progress(title, len(features), shown=shown) as update:
             for batch in list(in_slices(features, rows)) or [features]:
                 batches.append(self._predict_batch(batch))
                 update(min(rows * len(batches), len(features)))
@@ -146,22 +143,6 @@ class Model:
         node = ExternalModel(reader.classes or classes, reader, zipped(self.loaded.folder), self.loaded.requirements)
         vars(node)["pyfunc"] = self.loaded.pyfunc
         return node
-
-
-@contextmanager
-def _in_full_precision() -> Iterator[None]:
-    """MLflow loads networks onto a GPU, whose convolutions round to 10 bits and so answer otherwise than a CPU's."""
-    if (torch := sys.modules.get("torch")) is None or not torch.cuda.is_initialized():
-        yield
-        return
-    # torch refuses to read the one flag for both kinds of layer once they differ.
-    cudnn = torch.backends.cudnn
-    before, cudnn.allow_tf32 = (cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision), False
-    try:
-        yield
-    finally:
-        cudnn.allow_tf32 = "tf32" in before
-        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def is_slow_on(loaded: LoadedModel, features: Features) -> bool:

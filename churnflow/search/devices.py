@@ -4,12 +4,8 @@ Ray also lists Apple's, AMD's and Intel's chips. And torch may be built without 
 architecture, or find a driver that is too old. Only trying shows all of these.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from churnflow.console import warn
 from churnflow.errors import InputError
-from churnflow.runtime.scorers import DEVICE
 
 
 def gpu_problem() -> str | None:
@@ -42,16 +38,6 @@ def local_device(gpus_per_trial: float | None) -> str:
     if problem := gpu_problem():
         fall_back(problem, gpus_per_trial)
     return "cpu" if problem else "cuda"
-
-
-@contextmanager
-def scoring_on_gpu(is_wanted: bool) -> Iterator[None]:
-    """This process scores students there if it can, as trials do. Each soup and interpolation is a model to score."""
-    before = DEVICE.set("cuda" if is_wanted and not gpu_problem() else DEVICE.get())
-    try:
-        yield
-    finally:
-        DEVICE.reset(before)
 
 
 def fall_back(problem: str, gpus_per_trial: float | None) -> None:

@@ -32,11 +32,6 @@ class Search:
     class_weights: np.ndarray | None
     sets: Mapping[str, TrainingSet]
 
-    @property
-    def scores_networks(self) -> bool:
-        """Whether the driver has slow models of its own making to score, for which it may use a GPU."""
-        return self.student.starts_warm and not self.task.is_table and self.config.gpus_per_trial != 0
-
     @cached_property
     def screened(self) -> list[Space]:
         """The default methods that must show promise in one fold before their whole grid trains in all."""

@@ -14,7 +14,6 @@ from churnflow.models.loading import LoadedModel, load_with_files
 from churnflow.models.trained import TrainedModel
 from churnflow.promotion.refit import refit_findings
 from churnflow.search.cluster import ray_session
-from churnflow.search.devices import scoring_on_gpu
 from churnflow.search.runners import InProcess, OnRay
 from churnflow.search.stages import Selection, refit, run_search
 from churnflow.workflows import stabilizing
@@ -33,8 +32,7 @@ def fit(champion: Any, request: Request) -> FitResult:
     prepared = prepare(loaded, request)
     search, notes = plan(prepared, request)
     runner = (OnRay if request.ray_address else InProcess)(request.config, request.deadline)
-    cluster = ray_session(request.ray_address) if request.ray_address else nullcontext()
-    with cluster, scoring_on_gpu(search.scores_networks):
+    with ray_session(request.ray_address) if request.ray_address else nullcontext():
         selection = run_search(search, runner)
         selection, winner, baseline = refit(search, selection, runner)
     with TemporaryDirectory() as scratch:

@@ -5,7 +5,6 @@ from tempfile import TemporaryDirectory
 
 from churnflow.promotion.registry import Registry
 from churnflow.search.cluster import ray_session
-from churnflow.search.devices import scoring_on_gpu
 from churnflow.search.runners import OnRay
 from churnflow.search.stages import build_candidates, fit_ensemble, refit, select, train_further, train_students
 from churnflow.workflows.challenger import judge_challenger, log_baseline, register
@@ -26,7 +25,7 @@ def retrain(registry: Registry, request: Request, *, resume: bool, promote: bool
 
     with journalled(champion, prepared, search, request, resume=resume) as journal, TemporaryDirectory() as scratch:
         runner, run = journal.runner(OnRay(request.config, request.deadline)), journal.run
-        with ray_session(request.ray_address), scoring_on_gpu(search.scores_networks):
+        with ray_session(request.ray_address):
             students = train_students(search, runner)
             students = train_further(search, students, runner)
             ensemble = fit_ensemble(students, search.selector)

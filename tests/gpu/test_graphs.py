@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 
-from churnflow import fit
 from churnflow.data.dataset import load as load_rows
 from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load
@@ -15,12 +14,9 @@ from churnflow.models.model import open_model
 from churnflow.runtime.scorers import DEVICE
 from churnflow.search.devices import gpu_problem
 from churnflow.students.torch.capture import capture
-from churnflow.students.torch.joint_lstm import JointLstm, kernels_work
-from churnflow.students.torch.joint_resnet import JointResNet
-from churnflow.students.torch.modules import Modules
 from churnflow.students.torch.recipes import Mlp, TorchFactory
 from tests.helpers import numbers
-from tests.students.cohorts import SPECS, image_rows, one_step, run, text_rows, training_set, with_champion
+from tests.students.cohorts import SPECS, run, training_set, with_champion
 
 pytestmark = pytest.mark.skipif(gpu_problem() is not None, reason="there is no GPU")
 
@@ -44,40 +40,6 @@ def test_a_gpu_with_and_without_graphs_agrees_with_the_cpu(student, captured, re
     assert len(replays) > 15 if captured else not replays
     for expected, found in zip(run(SPECS, training_set(student)), on_gpu, strict=True):
         np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=0.02)
-
-
-@pytest.mark.parametrize(
-    ("kind", "rows", "tolerance"),
-    [
-        (JointResNet, image_rows(), 0.15),
-        (JointResNet, image_rows(mixed_precision=True), 0.6),
-        (JointLstm, text_rows(), 0.15),
-        (JointLstm, text_rows(64, 64, 40), 0.15),
-        (JointLstm, text_rows(128, 30, 2), 0.15),
-    ],
-)
-def test_a_joint_step_agrees_with_the_cpu_even_beside_a_student_that_has_diverged(kind, rows, tolerance):
-    """Rounding flips some ReLUs and maxima, which moves gradients further. Another student's would be off by 1.4."""
-    on_gpu = one_step(kind, *rows, [0, 1, 2], "cuda")
-    for found, expected in zip(on_gpu, one_step(Modules, *rows, [0, 1, 2]), strict=True):
-        assert (found - expected).norm() < tolerance * expected.norm()
-
-
-def test_the_lstm_kernels_are_used_where_they_fit():
-    assert kernels_work(64)
-    assert not kernels_work(100)
-
-
-@pytest.mark.parametrize("frozen", [0, 0.5])
-def test_a_transformer_learns_with_and_without_a_graph_for_each_length(frozen, replays):
-    tiny = pytest.importorskip("tests.pretrained.tiny", reason="transformers is not installed")
-    rows, champion = tiny.messages(1200), tiny.text_pipeline(tiny.messages(12, 2))
-    rows.loc[::2, "message"] += " please help me about my" * 2
-    for captured in (False, True):
-        student = {"epochs": 3, "batch_size": 16, "learning_rate": 0.003, "frozen": frozen, "capture": captured}
-        result = fit(champion, rows, "topic", unseen=True, single_model=True, config={"student": student})
-        assert len(replays) > 400 if captured else not replays
-        assert np.mean(result.model.predict(rows[["message"]]) == rows.topic) > 0.95
 
 
 @pytest.mark.parametrize("kind", ["table", "images", "text"])
@@ -121,21 +83,6 @@ def test_a_capture_that_breaks_on_a_side_stream_leaves_the_gpu_usable(error):
             capture(step, [total])
     assert torch.cuda.current_stream() == stream
     assert (total + torch.rand(4, device="cuda")).max().item() < 1
-
-
-def test_a_convolutional_champion_is_read_on_a_gpu_as_on_the_cpu(tmp_path):
-    """With the GPU's usual rounding its logits would be off by about 1e-3."""
-    torch.manual_seed(0)
-    layers = torch.nn.Conv2d(64, 64, 3), torch.nn.Flatten(), torch.nn.Linear(64 * 36, 2)
-    network, x = torch.nn.Sequential(*layers).eval(), 10 * torch.randn(50, 64, 8, 8).numpy()
-    expected = network(torch.tensor(x)).softmax(dim=1).detach()
-    described = {"signature": mlflow.models.infer_signature(x), "pip_requirements": []}
-    mlflow.pytorch.save_model(network, tmp_path / "m", serialization_format="pickle", **described)
-    rows = load_rows((x, np.arange(50) % 2), None)
-    model = open_model(load(tmp_path / "m", "champion"), rows, ModelHints())
-    assert next(model.loaded.raw.parameters()).is_cuda
-    np.testing.assert_allclose(model.score(rows).soft, expected, atol=2e-5)
-    assert torch.backends.cudnn.allow_tf32
 
 
 class Moving(torch.nn.Linear):

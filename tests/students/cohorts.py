@@ -3,15 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from churnflow.methods import Anchor, Baseline, Distillation, Focal, Rows
 from churnflow.runtime.nodes import Single
 from churnflow.runtime.predictions import softmax
 from churnflow.search.cohorts import CohortJob, StudentSpec, WorkerContext, make_cohort
-from churnflow.students import Cohort, Pupil
 from churnflow.students.task import Task
-from churnflow.students.torch.batches import Batches
 from churnflow.students.torch.recipes import BiLstm, Mlp, ResNet20
 from churnflow.students.training_set import TrainingSet
 from tests.helpers import numbers, pictures, reviews
@@ -60,32 +57,3 @@ def with_champion(kind):
         "text": (BiLstm(vocabulary=100, length=8, epochs=12), texts, 1 * (texts.label == "good").to_numpy(), ("text",)),
     }
     return taught(*arguments[kind])[0]
-
-
-def image_rows(mixed_precision=False):
-    return ResNet20(augment=False, mixed_precision=mixed_precision), pictures(32)[0]
-
-
-def text_rows(units=16, embedding=5, length=7):
-    """Their number fills no whole tile of the kernel. Some are padded, and the first is empty."""
-    random = np.random.default_rng(0)
-    x = random.integers(1, 30, (19, length)) * (np.arange(length)[::-1] < np.arange(19)[:, None])
-    return BiLstm(vocabulary=30, units=units, embedding=embedding, mixed_precision=False), x.astype(np.int32)
-
-
-def one_step(kind, recipe, x, live, device="cpu"):
-    """Two students' gradients, and their logits, which show the running statistics. A third has diverged."""
-    random = np.random.default_rng(0)
-    rows = Rows(random.integers(2, size=len(x)), softmax(random.normal(size=(len(x), 2))), x=x)
-    pupils = [Pupil(method.lesson(rows), seed=seed) for seed, method in enumerate((Focal(), *METHODS[:2]))]
-    cohort = Cohort(pupils=pupils, classes=(0, 1), training=rows, validation=rows, device=device)
-    networks, batches = kind(recipe, cohort), Batches(recipe, cohort)
-    for layer in (layer for module in networks.all for layer in module.modules()):
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 0
-    weights = networks.initial(pupils)[live]
-    weights[2:] = np.nan
-    networks.bind(weights, gradient := torch.zeros_like(weights), live)
-    batches.serve(live)
-    networks.descend(next(batches.epoch(0)), 0)
-    return gradient[:2].cpu(), networks.evaluate(torch.tensor(x))[:2]

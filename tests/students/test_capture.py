@@ -40,13 +40,13 @@ def test_checking_a_step_and_replaying_it_leave_training_as_it_was(kind, monkeyp
     monkeypatch.setattr(torch.nn.Dropout, "forward", lambda module, x: x)
     expected = run(SPECS[1:2], given)[0]
 
-    def capture(work, tensors, pool):
+    def capture(work, tensors):
         checks.append(agree(changes(work, tensors), changes(work, tensors)))
         return work
 
     monkeypatch.setattr(step, "capture", capture)
     monkeypatch.setattr(
-        step.Step, "__init__", lambda own, *given: (start(own, *given), setattr(own, "captures", True))[0]
+        step.Step, "__init__", lambda own, *given: (start(own, *given), setattr(own, "until_capture", 3))[0]
     )
     assert (run(SPECS[1:2], given)[0].probabilities == expected.probabilities).all()
     assert checks == [True]

@@ -1,12 +1,11 @@
 """A cohort of copies of one trained network."""
 
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from churnflow.runtime.scorers import Weights
 from churnflow.students.base import Cohort, Pupil
@@ -17,9 +16,6 @@ from churnflow.students.torch.step import Batch
 
 if TYPE_CHECKING:
     from churnflow.students.pretrained.base import FineTuned
-
-# A larger batch keeps a GPU busy as it is, and its graph would only hold memory.
-_MOST_TOKENS_IN_A_GRAPH = 4096
 
 
 class Copies(Modules):
@@ -37,7 +33,9 @@ class Copies(Modules):
             fit_new_classes(self.first, weight, network.new_classes, cohort.training, recipe.collate)
         sample = recipe.collate(cohort.x[:2]).to(cohort.device)
         self.frozen = FrozenLayers(self.first, sample, recipe.frozen if start else 0)
-        super().__init__(recipe, cohort)
+        # Streams and graphs would each need their own copy of what is shared, and batches of one shape.
+        is_simple = not (self.frozen.parts or recipe.preprocesses)
+        super().__init__(recipe.model_copy(update={"capture": recipe.capture and is_simple}), cohort)
 
     def _build(self, pupil: Pupil) -> nn.Module:
         shared = [*self.frozen.parts, *(part for part in self.first.parameters() if not part.requires_grad)]
@@ -51,9 +49,8 @@ class Copies(Modules):
         self.frozen.calls.clear()
         super()._descend_one(pupil, batch, number)
 
-    def can_be_captured(self, x: Any) -> bool:
-        is_long = isinstance(x, Mapping) and x["input_ids"].numel() > _MOST_TOKENS_IN_A_GRAPH
-        return not is_long and super().can_be_captured(x)
+    def can_be_captured(self, x: Tensor) -> bool:
+        return self.recipe.capture and super().can_be_captured(x)
 
     def weights_of(self, row: int) -> Weights:
         state = self.all[self.live[row]].state_dict(keep_vars=True)

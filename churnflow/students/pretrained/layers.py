@@ -66,7 +66,7 @@ class FrozenLayers:
                 part.requires_grad_(False)
         self.parts = list(dict.fromkeys(_frozen_parts(module)))
         self.outputs: dict[tuple[nn.Module, int], Any] | None = None
-        self.calls, self.on_gpu = Counter[nn.Module](), next(module.parameters()).is_cuda
+        self.calls = Counter[nn.Module]()
         for frozen in self.parts:
             # Without dropout, and with fixed running statistics, its output is the same for every student.
             vars(keep_evaluating(frozen.eval()))["forward"] = partial(self._once, frozen, frozen.forward)
@@ -89,13 +89,9 @@ class FrozenLayers:
             # It then comes after a layer that trains, and so differs between students.
             if any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in tree_leaves(output)):
                 return output
-            self.outputs[key] = output, torch.cuda.current_stream().record_event() if self.on_gpu else None
-        output, is_ready = self.outputs[key]
-        # Each student has a stream of its own.
-        if is_ready is not None:
-            is_ready.wait()
+            self.outputs[key] = output
         # The next layer may work in place.
-        return tree_map_only(Tensor, torch.clone, output)
+        return tree_map_only(Tensor, torch.clone, self.outputs[key])
 
 
 def _frozen_parts(module: nn.Module) -> Iterator[nn.Module]:

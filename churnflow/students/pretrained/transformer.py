@@ -66,9 +66,6 @@ class TransformerStudent(FineTuned):
         inputs = self.plain.preprocessor(rows, padding=True)
         return inputs["pixel_values"] if list(inputs) == ["pixel_values"] else inputs
 
-    def padded(self, rows: Any, length: int) -> Any:
-        return self.plain.preprocessor.tokenize(rows, padding="max_length", max_length=length, return_tensors="pt")
-
     def lengths(self, rows: Any) -> np.ndarray | None:
         return self.plain.preprocessor.lengths(rows) if self.plain.task == TEXT else None
 

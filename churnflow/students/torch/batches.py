@@ -17,7 +17,7 @@ from churnflow.students.torch.architectures import channels_first
 from churnflow.students.torch.settings import TorchSettings
 from churnflow.students.torch.step import Batch
 
-_POOLED_BATCHES, _LENGTH_STEP = 24, 16
+_POOLED_BATCHES = 24
 
 
 def pack(lessons: Sequence[Lesson], teacher: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -79,18 +79,11 @@ class Batches:
         order = order if self.lengths is None else random.permutation(_by_length(order, self.lengths))
         moves = torch.tensor(random.random((self.per_epoch, 3, self.size)), device=device) if self.augments else None
         for place, rows in enumerate(torch.tensor(order, device=self.home)):
-            x = self._collated(order[place]) if self.x is None else self.x.index_select(0, rows)
+            x = self.recipe.collate(self.cohort.x[order[place]]) if self.x is None else self.x.index_select(0, rows)
             x, lessons = x.to(device), self.lessons.index_select(0, rows).to(device)
             teacher = self.teacher.index_select(0, rows).to(device) if self.pulls or self.champion else None
             teacher_weights = None if self.champion is None else self.teacher_weights[rows].to(device)
             yield Batch(x, lessons, teacher, None if moves is None else moves[place], teacher_weights)
-
-    def _collated(self, rows: np.ndarray) -> Any:
-        if self.lengths is None or self.cohort.device == "cpu":
-            return self.recipe.collate(self.cohort.x[rows])
-        # Each length needs a graph of its own, so there are few. A batch with no padding would take other kernels.
-        length = (self.lengths[rows].max() // _LENGTH_STEP + 1) * _LENGTH_STEP
-        return self.recipe.padded(self.cohort.x[rows], int(min(length, self.lengths.max())))
 
     def finish(self, batch: Batch) -> Batch:
         """Augment the images and ask the champion about them. It is part of the step, so that a graph holds it."""

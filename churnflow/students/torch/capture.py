@@ -12,22 +12,17 @@ from torch import Tensor, nn
 
 # Sums in bfloat16, or in another order, differ by far less. A frozen or missing operation differs by far more.
 _TOLERANCE = 0.05
-# Checking a graph takes about so many copies of what the step changes.
-_COPIES = 4
 
 Work = Callable[[], None]
 
 
-def capture(step: Work, tensors: Sequence[Tensor], pool: Any = None) -> Work | None:
-    """A replay of the step, or None if it must run as usual. `tensors` are all that it changes; they are put back.
-
-    Graphs that never run at once can share a `pool` of memory.
-    """
-    if _COPIES * sum(tensor.nbytes for tensor in tensors) > torch.cuda.mem_get_info()[0]:
-        return None
+def capture(step: Work, tensors: Sequence[Tensor]) -> Work | None:
+    """A replay of the step, or None if it must run as usual. `tensors` are all that it changes; they are put back."""
     try:
-        expected = changes(step, tensors)
-        graph = _record(step, pool)
+        # A step that waits for the GPU cannot be captured, and is better found out before a capture begins.
+        with _waiting_raises():
+            expected = changes(step, tensors)
+        graph = _record(step)
     except RuntimeError as error:
         # Ending a broken capture raises again, over the cause.
         if memory := next((found for found in _chain(error) if isinstance(found, torch.OutOfMemoryError)), None):
@@ -57,13 +52,12 @@ def agree(expected: Sequence[Tensor], found: Sequence[Tensor]) -> bool:
     return all(bool((first - second).norm() <= _TOLERANCE * first.norm()) for first, second in pairs)
 
 
-def _record(step: Work, pool: Any) -> torch.cuda.CUDAGraph:
+def _record(step: Work) -> torch.cuda.CUDAGraph:
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
     generator = torch.cuda.default_generators[torch.cuda.current_device()]
     unused = generator.clone_state()
     try:
-        # A step that waits for the GPU cannot be captured. Raising first keeps it from breaking the capture.
-        with torch.cuda.graph(graph, pool), _waiting_raises():
+        with torch.cuda.graph(graph):
             step()
     except RuntimeError:
         # A broken capture leaves its own stream current, and the generator in capture mode.
@@ -89,20 +83,20 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__context__
 
 
-def keeps_state_in_python(module: nn.Module, x: Any) -> bool:
+def keeps_state_in_python(module: nn.Module, x: Tensor) -> bool:
     """Whether a forward pass draws random numbers or counts steps off the GPU, which a graph would freeze."""
-    before = _python_state(module)
+    before = _python_state(module, x)
     with torch.no_grad():
         module(x)
-    return _python_state(module) != before
+    return _python_state(module, x) != before
 
 
-def _python_state(module: nn.Module) -> list[bytes]:
+def _python_state(module: nn.Module, x: Tensor) -> list[bytes]:
     own = set(vars(nn.Module()))
     values: list[Any] = [
         random.getstate(),
         np.random.get_state(),
-        torch.get_rng_state().tolist() if next(module.parameters()).is_cuda else None,
+        torch.get_rng_state().tolist() if x.is_cuda else None,
     ]
     for part in module.modules():
         # A recurrent layer rearranges its weights by itself.

@@ -3,7 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -70,11 +70,8 @@ class Modules:
                 span = slice(start, start := start + part.numel())
                 part.data, part.grad = weights[row, span].view_as(part), gradient[row, span].view_as(part)
 
-    def precision(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.cohort.device, torch.bfloat16, cache_enabled=False) if self.half else nullcontext()
-
     def _logits(self, pupil: int, x: Tensor) -> Tensor:
-        with self.precision():
+        with torch.autocast(self.cohort.device, torch.bfloat16, cache_enabled=False) if self.half else nullcontext():
             return self.all[pupil](x).float().T
 
     def descend(self, batch: Batch, number: int) -> None:
@@ -98,24 +95,21 @@ class Modules:
         logits = self._logits(pupil, batch.x)
         logits.backward(logit_gradient(logits.detach()[None], batch.lessons, batch.teacher)[0])
 
-    def can_be_captured(self, x: Any) -> bool:
-        device = self.cohort.device
-        with torch.random.fork_rng(devices=[device] if device == "cuda" else []):
-            return not keeps_state_in_python(self._build(self.cohort.pupils[0]).to(device), x)
+    def can_be_captured(self, x: Tensor) -> bool:
+        with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
+            return not keeps_state_in_python(self._build(self.cohort.pupils[0]).to(x.device), x)
 
     @torch.no_grad()
     def evaluate(self, x: Any) -> Tensor:
-        size = _PREPROCESSED_ROWS if self.recipe.preprocesses else batch_rows(x, _EVALUATION_ROWS)
-        # Small results that were kept one by one, between large batches, would fragment the memory.
-        logits = torch.empty(len(self.live), len(self.cohort.classes), len(x), device=self.cohort.device)
+        size, logits = _PREPROCESSED_ROWS if self.recipe.preprocesses else batch_rows(x, _EVALUATION_ROWS), []
         for pupil in self.live:
             self.all[pupil].eval()
-        for rows, own in zip(in_slices(x, size), logits.split(size, dim=2), strict=True):
+        for rows in in_slices(x, size):
             batch = self.recipe.collate(rows).to(self.cohort.device)
-            own.copy_(torch.stack([self._logits(pupil, batch) for pupil in self.live]))
+            logits.append(torch.stack([self._logits(pupil, batch) for pupil in self.live]))
         for pupil in self.live:
             self.all[pupil].train()
-        return logits.cpu()
+        return torch.cat(logits, dim=2).cpu()
 
     def weights_of(self, row: int) -> Weights:
         return {name: value.cpu().numpy().copy() for name, value in self.all[self.live[row]].state_dict().items()}

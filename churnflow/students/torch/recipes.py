@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -19,9 +19,6 @@ from churnflow.students import factory
 from churnflow.students.base import Cohort
 from churnflow.students.torch.settings import TorchSettings
 from churnflow.students.weights import mixed
-
-if TYPE_CHECKING:
-    from churnflow.students.torch.step import Networks
 
 
 class TorchStudent(TorchSettings):
@@ -46,14 +43,10 @@ class TorchStudent(TorchSettings):
         return replace(scorer, weights=mixed([start, scorer.weights], [share, 1 - share]))
 
     def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
+        from churnflow.students.torch.modules import Modules
         from churnflow.students.torch.trainer import train
 
-        return train(self, cohort, self.networks(cohort))
-
-    def networks(self, cohort: Cohort) -> "Networks":
-        from churnflow.students.torch.modules import Modules
-
-        return Modules(self, cohort)
+        return train(self, cohort, Modules(self, cohort))
 
     def prototype(self, cohort: Cohort) -> Scorer:
         from churnflow.students.torch.modules import Modules
@@ -89,10 +82,11 @@ class Mlp(TorchStudent):
         weights[f"{last}.bias"] = np.pad(weights[f"{last}.bias"], (0, 1), constant_values=-4)[outputs]
         return weights
 
-    def networks(self, cohort: Cohort) -> "Networks":
+    def train(self, cohort: Cohort) -> Sequence[Scorer | None]:
         from churnflow.students.torch.stacked import Stacked
+        from churnflow.students.torch.trainer import train
 
-        return Stacked((cohort.x.shape[1], *self.hidden, len(cohort.classes)))
+        return train(self, cohort, Stacked((cohort.x.shape[1], *self.hidden, len(cohort.classes))))
 
     def prototype(self, cohort: Cohort) -> Scorer:
         random, weights = np.random.default_rng(0), {}
@@ -132,11 +126,6 @@ class ResNet20(ImageStudent):
         from churnflow.students.torch.architectures import resnet20
 
         return resnet20(shape[0], classes, self.width)
-
-    def networks(self, cohort: Cohort) -> "Networks":
-        from churnflow.students.torch.joint_resnet import JointResNet
-
-        return JointResNet(self, cohort) if cohort.device == "cuda" else super().networks(cohort)
 
 
 class Torchvision(ImageStudent):
@@ -188,12 +177,6 @@ class BiLstm(TorchStudent):
         from churnflow.students.torch.architectures import TextLstm
 
         return TextLstm(self.vocabulary + 2, self.embedding, self.units, classes)
-
-    def networks(self, cohort: Cohort) -> "Networks":
-        from churnflow.students.torch.joint_lstm import JointLstm, kernels_work
-
-        is_joint = cohort.device == "cuda" and self.mixed_precision and kernels_work(self.units)
-        return JointLstm(self, cohort) if is_joint else super().networks(cohort)
 
 
 class TorchFactory(TorchStudent):

@@ -57,10 +57,6 @@ class TorchSettings(Student):
         """If set, a batch holds rows of about the same length, so that little of it is padding."""
         return None
 
-    def padded(self, rows: Any, length: int) -> Any:
-        """As `collate`, for a student with `lengths`. No row is longer than this."""
-        raise NotImplementedError
-
     @property
     def architecture_name(self) -> str:
         """Equal for two recipes whose weights fit each other."""

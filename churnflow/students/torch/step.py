@@ -1,9 +1,7 @@
 """One training step for a whole cohort. Logits are laid out as students by classes by rows."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -22,20 +20,14 @@ _STEPS_BEFORE_CAPTURE = 3
 class Batch(NamedTuple):
     """`lessons` is rows by students by (weighted targets, weight, logit weight). `teacher` holds centred logits.
 
-    `x` is a tensor, or a tokenizer's tensors by name.
     Until it is finished, a batch of images also has its random `moves`, and the champion's weight in each target.
     """
 
-    x: Any
+    x: Tensor
     lessons: Tensor
     teacher: Tensor | None
     moves: Tensor | None = None
     teacher_weights: Tensor | None = None
-
-    @property
-    def tensors(self) -> list[Tensor]:
-        inputs = self.x.values() if isinstance(self.x, Mapping) else [self.x]
-        return [part for part in (*inputs, *self[1:]) if part is not None]
 
 
 class Networks(Protocol):
@@ -46,7 +38,7 @@ class Networks(Protocol):
     def descend(self, batch: Batch, number: int) -> None:
         """Fill the bound gradient, by way of `logit_gradient`."""
 
-    def can_be_captured(self, x: Any) -> bool: ...
+    def can_be_captured(self, x: Tensor) -> bool: ...
     def evaluate(self, x: Any) -> Tensor: ...
     def weights_of(self, row: int) -> Weights: ...
     def scorer(self, weights: Weights) -> Scorer: ...
@@ -90,7 +82,7 @@ class State:
 
 
 class Step:
-    """On a GPU the first steps for each shape of batch run as usual, and the rest replay a CUDA graph of one."""
+    """On a GPU the first steps run as usual, and the rest replay a CUDA graph of one."""
 
     def __init__(
         self,
@@ -106,26 +98,23 @@ class Step:
         networks.bind(state.weights, self.gradient, live)
         self.horizon = min(max(per_epoch, 20), 500)
         self.count, self.rate, self.blend = (torch.zeros((), device=state.weights.device) for _ in range(3))
-        self.captures = state.weights.is_cuda and recipe.capture
-        self.pool = torch.cuda.graph_pool_handle() if self.captures else None
-        # By a batch's shape: how many have come, and the graph with the tensors that it reads.
-        self.seen, self.graphs = Counter[torch.Size](), dict[torch.Size, tuple[Work, list[Tensor]]]()
+        self.until_capture = _STEPS_BEFORE_CAPTURE if state.weights.is_cuda and recipe.capture else -1
+        self.replay: Work | None = None
 
     def __call__(self, batch: Batch, number: int, rate: float) -> None:
         self.count.fill_(number)
         self.rate.fill_(rate)
         self.blend.fill_(1 / min(number + 1, self.horizon))
-        shape = (tensors := batch.tensors)[0].shape
-        if self.captures and self.seen[shape] == _STEPS_BEFORE_CAPTURE and self.networks.can_be_captured(batch.x):
-            self._capture(deepcopy(batch), number)
-        self.seen[shape] += 1
-        if shape not in self.graphs:
+        if self.until_capture == 0 and self.networks.can_be_captured(batch.x):
+            self._capture(batch, number)
+        self.until_capture -= 1
+        if self.replay is None:
             self._descend(batch, number)
             return
-        replay, fixed = self.graphs[shape]
-        for read, tensor in zip(fixed, tensors, strict=True):
-            read.copy_(tensor)
-        replay()
+        for fixed, part in zip(self.fixed, batch, strict=True):
+            if fixed is not None and part is not None:
+                fixed.copy_(part)
+        self.replay()
 
     def _descend(self, batch: Batch, number: int) -> None:
         state = self.state
@@ -138,13 +127,10 @@ class Step:
         if self.recipe.averaging:
             state.average.lerp_(state.weights, self.blend)
 
-    def _capture(self, fixed: Batch, number: int) -> None:
+    def _capture(self, batch: Batch, number: int) -> None:
+        self.fixed = Batch._make(None if part is None else part.clone() for part in batch)
         changed = [*vars(self.state).values(), self.gradient, self.count, *self.networks.buffers()]
-        if replay := capture(lambda: self._descend(fixed, number), changed, self.pool):
-            self.graphs[fixed.tensors[0].shape] = replay, fixed.tensors
-        elif not self.graphs:
-            # A pool ends with its last graph.
-            self.pool = torch.cuda.graph_pool_handle()
+        self.replay = capture(lambda: self._descend(self.fixed, number), changed)
 
     @contextmanager
     def served_weights(self) -> Iterator[None]:
