@@ -18,6 +18,7 @@ METRICS = [
     "churn", "good_churn", "bad_churn", "lateral_churn", "accuracy_change", "win_loss_ratio", "churn_ratio",
     "trust_compatibility", "relative_negative_flip_rate", "balanced_accuracy_change", "f1_change",
     "candidate_accuracy", "candidate_precision", "candidate_recall", "candidate_f1", "candidate_miss_rate",
+    "bad_churn_saving",
 ]  # fmt: skip
 WALD = ["churn", "bad_churn", "accuracy_change", "churn_ratio"]
 

@@ -27,6 +27,13 @@ class Coded:
     def names(self) -> list[str]:
         return [str(value) if isinstance(value, bool | str) else key_of(value) for value in self.classes]
 
+    @property
+    def has_new_class(self) -> bool:
+        """Whether some label is of a class that the champion never gives, or with scores never gives any chance."""
+        old = self.answers["champion"]
+        given = np.unique(old.labels) if old.probabilities is None else np.flatnonzero(old.probabilities.any(axis=0))
+        return self.labels is not None and len(given) < len(self.classes) and not np.isin(self.labels, given).all()
+
 
 def factorize(values: Any, what: str) -> Predictions:
     """Any column of names as codes."""

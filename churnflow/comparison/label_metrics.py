@@ -94,6 +94,12 @@ def _of_one_model(role: str) -> dict[str, Metric]:
     }
 
 
+def _bad_churn_saving(view: View) -> Estimate:
+    own, plain = view.losses(), view.losses("baseline")
+    spared, added = replace(plain, values=plain.values & ~own.values), replace(own, values=own.values & ~plain.values)
+    return estimates.difference(view.cells, spared, added, view.level)
+
+
 _LABELS, _BOTH = ("labels",), ("labels", "baseline")
 LABEL_METRICS: dict[str, Metric] = {
     "rows": Metric((), lambda v: Estimate(int(v.cells.rows.sum())), False),
@@ -119,6 +125,7 @@ LABEL_METRICS: dict[str, Metric] = {
     "baseline_churn": Metric(("baseline",), lambda v: v.rate(v.flips("baseline"))),
     "baseline_accuracy": Metric(_BOTH, lambda v: v.rate(v.cells.right("baseline"))),
     "baseline_bad_churn": Metric(_BOTH, lambda v: v.rate(v.losses("baseline"))),
+    "bad_churn_saving": Metric(_BOTH, _bad_churn_saving),
     **{f"{role}_{name}": metric for role in ROLES for name, metric in _of_one_model(role).items()},
     **{
         f"baseline_{name}": replace(metric, needs=(*metric.needs, "baseline"))

@@ -144,9 +144,16 @@ class Policy(Settings):
             rules.append(self._gain_rules(self.objective_name, comparison)[0])
         elif cutoffs and self.own_objective:
             rules.append(Rule(metric="cutoff_accuracy_change", at_least=-0.005, name="No worse at the cut-offs"))
-        ratio = "band_churn" if cutoffs else "score_shift" if self.judges_scores else "churn"
+        return [*rules, self._baseline_rule(comparison), *self.rules]
+
+    def _baseline_rule(self, comparison: Comparison) -> Rule:
+        # Each right answer in a new class is a flip, so the better model would have the more churn.
+        if comparison.coded.has_new_class:
+            words = "No more bad churn than the baseline"
+            return Rule(metric="bad_churn_saving", at_least=0, reads="doubt", name=words)
+        ratio = "band_churn" if comparison.cutoffs else "score_shift" if self.judges_scores else "churn"
         words = f"No more {ratio.replace('_', ' ')} than the baseline"
-        return [*rules, Rule(metric=f"{ratio}_ratio", at_most=1, reads="doubt", name=words), *self.rules]
+        return Rule(metric=f"{ratio}_ratio", at_most=1, reads="doubt", name=words)
 
     def _gain_rules(self, name: str, comparison: Comparison) -> list[Rule]:
         gain, title = gain_of(name), title_of(name)

@@ -180,7 +180,7 @@ class Selector:
         allowed = [baseline, *(item for item in others if item.models == 1 or not single_model)]
         allowed = _keeping_golden(allowed)
         allowed = [item for item in allowed if not _beats(baseline.figures, item.figures)] or allowed
-        if self.policy.defaults:
+        if self.policy.defaults and not self._coded().has_new_class:
             # Those rules reject any other. Gains that are not in points have no size that is surely large.
             far = _FAR_MORE_GAIN if self.policy.objective_name in GAINS else np.inf
             allowed = _preferring(allowed, lambda item: item.figures.movement <= baseline.figures.movement, far)
@@ -221,8 +221,11 @@ class Selector:
             return charged, -gain, item.models
         return charged - gain / rate, harm, item.models
 
+    def _coded(self, **others: Predictions) -> Coded:
+        return Coded(self.classes, self.labels, {"champion": self.champion, **others}, self.positive)
+
     def _passes(self, predictions: Predictions) -> bool:
-        coded = Coded(self.classes, self.labels, {"champion": self.champion, "candidate": predictions}, self.positive)
+        coded = self._coded(candidate=predictions)
         comparison = Comparison(coded, self.weighting, cutoffs=self.cutoffs, alert_rate=self.alert_rate)
         # A budget is a promise about new rows, so it must allow for the noise of these rows and of those.
         if self.max_bad_churn is not None and comparison.estimate("bad_churn", level=0.98).upper > self.max_bad_churn:

@@ -63,6 +63,23 @@ def test_more_churn_than_the_baseline_is_rejected_and_no_baseline_blocks_nothing
     assert found["No more churn than the baseline"] == found["Drop-in"] == "not applicable"
 
 
+@pytest.mark.parametrize("objective", ["accuracy", "log_loss", None], ids=str)
+@pytest.mark.parametrize(
+    ("broken", "plain_broken", "verdict"), [(0, 0, "promote"), (10, 20, "promote"), (60, 20, "reject")]
+)
+def test_learning_a_new_class_better_than_the_baseline_is_no_excess_churn(objective, broken, plain_broken, verdict):
+    labels = np.repeat([0, 1, 2], 2000)
+    answers = champion, candidate, baseline = labels % 2, labels.copy(), labels.copy()
+    candidate[:broken], baseline[:plain_broken], baseline[-500:] = 1, 1, 0
+    if objective:
+        answers = [0.02 + 0.94 * np.eye(3)[one] for one in answers]
+        answers[0] = 0.02 * np.array([1, 1, 0]) + 0.96 * np.eye(3)[champion]
+    comparison = compare(labels, *answers)
+    assert comparison.metrics["churn_ratio_lower"] > 1
+    assert comparison.metrics["bad_churn_saving"] == pytest.approx((plain_broken - broken) / 6000)
+    assert Policy(objective=objective or "accuracy").decide(comparison).verdict == verdict
+
+
 def test_a_missing_or_undefined_metric_never_promotes():
     labels, champion, candidate = paired(4000, 200, 100, 700)
     assert Policy().decide(compare(None, champion, candidate)).verdict == "inconclusive"

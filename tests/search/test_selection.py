@@ -125,6 +125,16 @@ def test_more_churn_than_the_rules_allow_wins_only_with_a_far_larger_gain(defaul
     assert (selector.choose(baseline, rivals, students.predict, single_model=False).winner is rivals[0]) == wins
 
 
+@pytest.mark.parametrize("is_new", [False, True])
+def test_with_a_new_class_the_better_candidate_wins_though_it_flips_more(is_new):
+    selector, students = setting(range(200), range(100))
+    (baseline,) = scored_at(students, [(0.17, 0.015)], churn=0.21)
+    rivals = scored_at(students, [(0.20, 0.005)], churn=0.24)
+    champion = decide((0,), np.ones((1000, 1)), None).over((0, 1)) if is_new else selector.champion
+    selector = replace(selector, champion=champion, policy=Policy(class_margin=None))
+    assert (selector.choose(baseline, rivals, students.predict, single_model=False).winner is rivals[0]) == is_new
+
+
 @pytest.mark.parametrize(
     ("points", "picked"),
     [
