@@ -104,9 +104,9 @@ def train_students(search: Search, runner: Runner) -> Students:
         kind = spec.training_set, str(spec.method)
         groups[kind] = (*groups.get(kind, ()), trained[spec.name].node)
     between = TowardChampion(search.sets[PLAIN])
-    if search.student.starts_warm and not task.is_table:
-        note(f"Scoring the students' soups and interpolations on {len(task.selection):,} rows.")
     warm = [trained[spec.name].node for spec in specs if spec.warm and spec.name in trained]
+    if search.student.starts_warm and not task.is_table and any("warm_start" in one.needs for one in methods):
+        note(f"Scoring the students' soups and interpolations on {len(task.selection):,} rows.")
     if has_soup := search.student.starts_warm and bool(warm):
         # They differ from the baseline more than further plain students would, and together cost one model to serve.
         scorer = between.soup_of([cast(Single, node).scorer for node in warm])

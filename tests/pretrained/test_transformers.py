@@ -12,9 +12,12 @@ import transformers
 import churnflow
 from churnflow import InputError
 from churnflow.data.dataset import load as load_rows
+from churnflow.methods import Baseline, Rows
 from churnflow.models.hints import ModelHints
 from churnflow.models.loading import load
 from churnflow.models.model import open_model
+from churnflow.students import Cohort, Pupil
+from churnflow.students.pretrained.transformer import TransformerStudent
 from churnflow.students.pretrained.wrappers import TransformerLogits
 from tests.helpers import pictures, register
 from tests.pretrained import tiny
@@ -152,6 +155,18 @@ def test_the_baseline_starts_from_the_base_and_the_others_from_the_champion(tmp_
     result = churnflow.fit(champion, LATER[["message"]], LATER.topic, unseen=True, config=config, method="focal")
     accuracy = result.candidates.groupby("method").accuracy.max()
     assert accuracy["baseline"] < 0.6 < 0.9 < accuracy["focal"]
+
+
+def test_the_embeddings_of_the_tokens_that_occur_learn(tmp_path):
+    base, x, classes = tiny.text_pipeline(OLD, steps=0), OLD[["message"]], (0, 1, 2)
+    base.save_pretrained(tmp_path)
+    student = TransformerStudent(base=str(tmp_path), epochs=1, weight_decay=0).following(None, x, ["message"], classes)
+    rows = Rows.without_teacher(np.arange(len(x)) % 3, 3, x=x.to_numpy(dtype=object))
+    pupils = [Pupil(Baseline().lesson(rows))]
+    (trained,) = student.train(Cohort(pupils=pupils, classes=classes, training=rows, validation=rows.take(slice(0))))
+    before, after = (one.weights["bert.embeddings.word_embeddings.weight"] for one in (student.plain, trained))
+    occurring = np.unique(np.concatenate(base.tokenizer(OLD.message.tolist())["input_ids"]))
+    assert np.flatnonzero((before != after).any(axis=1)).tolist() == occurring.tolist()
 
 
 def test_a_first_champion_is_fine_tuned_from_a_folder(store, tmp_path):

@@ -31,6 +31,10 @@ class Copies(Modules):
         if len(network.new_classes) and network.head and self.start is (start or network.start):
             weight = self.first.get_parameter(self.prefix + network.head[0])
             fit_new_classes(self.first, weight, network.new_classes, cohort.training, recipe.collate)
+        for layer in self.first.modules() if cohort.device == "cpu" else ():
+            if type(layer) is nn.Embedding and not layer.scale_grad_by_freq:
+                # A batch has few of the tokens, and a gradient for all of them takes a tenth of a step.
+                layer.sparse = True
         sample = recipe.collate(cohort.x[:2]).to(cohort.device)
         self.frozen = FrozenLayers(self.first, sample, recipe.frozen if start else 0)
         # Streams and graphs would each need their own copy of what is shared, and batches of one shape.

@@ -101,15 +101,17 @@ class Modules:
 
     @torch.no_grad()
     def evaluate(self, x: Any) -> Tensor:
-        size, logits = _PREPROCESSED_ROWS if self.recipe.preprocesses else batch_rows(x, _EVALUATION_ROWS), []
+        size = _PREPROCESSED_ROWS if self.recipe.preprocesses else batch_rows(x, _EVALUATION_ROWS)
+        # Small results that were kept one by one, between large batches, would fragment the memory.
+        logits = torch.empty(len(self.live), len(self.cohort.classes), len(x), device=self.cohort.device)
         for pupil in self.live:
             self.all[pupil].eval()
-        for rows in in_slices(x, size):
+        for rows, own in zip(in_slices(x, size), logits.split(size, dim=2), strict=True):
             batch = self.recipe.collate(rows).to(self.cohort.device)
-            logits.append(torch.stack([self._logits(pupil, batch) for pupil in self.live]))
+            own.copy_(torch.stack([self._logits(pupil, batch) for pupil in self.live]))
         for pupil in self.live:
             self.all[pupil].train()
-        return torch.cat(logits, dim=2).cpu()
+        return logits.cpu()
 
     def weights_of(self, row: int) -> Weights:
         return {name: value.cpu().numpy().copy() for name, value in self.all[self.live[row]].state_dict().items()}
