@@ -6,6 +6,7 @@ It downloads MiniLM.
 given, and in the second update only from four fifths of the intents. All figures are from the rows that are not given.
 
 usage: python benchmarks/pretrained.py RESULTS.jsonl [--seeds N...] [--intents N] [--rows N] [--updates NAME...]
+                                       [--tolerance FRACTION]
 
 Cases that the file already holds are skipped, so several processes can fill it. It ends by printing the table.
 """
@@ -14,7 +15,6 @@ import argparse
 import json
 import logging
 import os
-import time
 from itertools import product
 from pathlib import Path
 
@@ -54,7 +54,7 @@ def answers(pipeline, table):
     return np.array([row["label"] for row in pipeline(table.text.tolist(), batch_size=8)])
 
 
-def one_case(update, seed, intents, rows):
+def one_case(update, seed, intents, rows, tolerance):
     old, given, test = tables(update, seed, intents, rows)
     champion = usual(old, seed)
     before, truth = answers(champion, test), test.category.to_numpy()
@@ -69,13 +69,9 @@ def one_case(update, seed, intents, rows):
 
     found = {"plain": figures(answers(usual(given, seed + 100), test), models=1)}
     for who, options in SEARCHES.items():
-        began, config = time.perf_counter(), {"student": STUDENT, "methods": GRIDS if who in GRIDS else None}
+        config = {"student": STUDENT, "methods": GRIDS if who in GRIDS else None, "tolerance": tolerance}
         result = churnflow.fit(champion, given, "category", trained_on=old, config=config, seed=seed, **options)
-        facts = {
-            "models": result.serving[1]["models"],
-            "winner": result.winner["name"],
-            "seconds": time.perf_counter() - began,
-        }
+        facts = {"models": result.serving[1]["models"], "winner": result.winner["name"], "verdict": result.verdict}
         found[who] = figures(result.model.predict(test[["text"]]), **facts)
     return found
 
@@ -83,9 +79,10 @@ def one_case(update, seed, intents, rows):
 def report(file):
     lines = map(json.loads, file.read_text().splitlines())
     rows = pd.DataFrame(line["case"] | {"who": who} | found for line in lines for who, found in line["found"].items())
-    print(f"| Update | Seeds | Champion | Plain | Its bad churn | {' | '.join(SEARCHES)} |")
-    print(f"|---|{'--:|' * (4 + len(SEARCHES))}")
-    for update, own in rows.groupby("update", sort=False):
+    rows["tolerance"] = rows.tolerance.astype(object).fillna("None")
+    print(f"| Update | `tolerance` | Seeds | Champion | Plain | Its bad churn | {' | '.join(SEARCHES)} |")
+    print(f"|---|{'--:|' * (5 + len(SEARCHES))}")
+    for (update, tolerance), own in rows.groupby(["update", "tolerance"], sort=False):
         means = own.groupby("who")[["champion", "accuracy", "bad"]].mean()
         plain = means.loc["plain"]
         cells = (
@@ -93,8 +90,9 @@ def report(file):
             for who in SEARCHES
         )
         start = f"{plain.champion:.1f}% | {plain.accuracy:.1f}% | {plain.bad:.2f}%"
-        print(f"| {UPDATES[update]} | {own.seed.nunique()} | {start} | {' | '.join(cells)} |")
-    print(f"| Most models served | | | | | {' | '.join(str(rows.models[rows.who == who].max()) for who in SEARCHES)} |")
+        print(f"| {UPDATES[update]} | {tolerance} | {own.seed.nunique()} | {start} | {' | '.join(cells)} |")
+    most = " | ".join(str(rows.models[rows.who == who].max()) for who in SEARCHES)
+    print(f"| Most models served | | | | | | {most} |")
 
 
 def main():
@@ -104,13 +102,16 @@ def main():
     parser.add_argument("--updates", nargs="*", default=UPDATES)
     parser.add_argument("--intents", type=int, default=77)
     parser.add_argument("--rows", type=int, default=9_000)
+    parser.add_argument("--tolerance", type=float)
     arguments = parser.parse_args()
     logging.getLogger("churnflow").setLevel(logging.ERROR)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     arguments.file.touch()
     for seed, update in product(arguments.seeds, arguments.updates):
-        case = {"update": update, "seed": seed, "intents": arguments.intents, "rows": arguments.rows}
+        case = {"update": update, "seed": seed} | {
+            key: vars(arguments)[key] for key in ("intents", "rows", "tolerance")
+        }
         if case not in [json.loads(line)["case"] for line in arguments.file.read_text().splitlines()]:
             found = one_case(**case)
             with arguments.file.open("a") as results:
