@@ -185,4 +185,4 @@ if __name__ == "__main__":
     print("| Sample | Lowest coverage of any interval |", " | ".join(f"`{name}`" for name in WALD[1:]), "|")
     print("|---" * 5 + "|")
     lowest = min([run(name, int(sys.argv[1]) if sys.argv[1:] else 2000) for name in SCENARIOS])
-    sys.exit(lowest < 0.93)
+    sys.exit(bool(lowest < 0.93))
