@@ -19,9 +19,11 @@ import requests
 import sqlalchemy.exc
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.artifacts import download_artifacts
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from churnflow.environment import environment
 from churnflow.errors import ChurnflowError, InputError
 
 _TABLES_TAG = "mlflow.loggedArtifacts"
@@ -59,14 +61,31 @@ def store_errors() -> Iterator[None]:
     try:
         yield
     except STORE_ERRORS as error:
-        problem = " ".join(str(error).split())[:300]
         raise ChurnflowError(
-            f"MLflow's store failed, so the job stopped. It is safe to run again. {problem}"
+            f"MLflow's store failed, so the job stopped. It is safe to run again. {one_line(error)}"
         ) from error
     except OSError as error:
         raise ChurnflowError(
             f"A file could not be used, so the job stopped. It is safe to run again. {error}"
         ) from error
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+def download(uri: str, folder: str) -> str | None:
+    """The path of a run's file or folder. None if it is gone, or closed to this user."""
+    try:
+        with environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
+            return download_artifacts(uri, dst_path=folder)
+    except (MlflowException, OSError):
+        return None
+
+
+def current_experiment() -> str:
+    outer = mlflow.active_run()
+    return outer.info.experiment_id if outer else mlflow.tracking.fluent._get_experiment_id()
 
 
 def tag_for(text: str) -> str:
@@ -77,16 +96,16 @@ def tag_for(text: str) -> str:
 def search_everywhere(client: MlflowClient, query: str, *, deleted: bool = False) -> list[Any]:
     """The runs of every experiment that match, newest first."""
     view = ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
-    experiments = [found.experiment_id for found in _pages(partial(client.search_experiments, view))]
+    experiments = [found.experiment_id for found in pages(partial(client.search_experiments, view))]
     runs = (
         run
         for start in range(0, len(experiments), _EXPERIMENTS_AT_ONCE)
-        for run in _pages(partial(client.search_runs, experiments[start : start + _EXPERIMENTS_AT_ONCE], query, view))
+        for run in pages(partial(client.search_runs, experiments[start : start + _EXPERIMENTS_AT_ONCE], query, view))
     )
     return sorted(runs, key=lambda run: -run.info.start_time)
 
 
-def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+def pages(search: Callable[..., Any]) -> Iterator[Any]:
     yield from (page := search())
     while page.token:
         yield from (page := search(page_token=page.token))
@@ -174,9 +193,8 @@ def start_run(client: MlflowClient, name: str, run_id: str | None = None) -> Ite
         client.update_run(run_id, status="RUNNING", name=name)
     else:
         outer = mlflow.active_run()
-        experiment = outer.info.experiment_id if outer else mlflow.tracking.fluent._get_experiment_id()
         tags = mlflow.tracking.context.registry.resolve_tags({"mlflow.parentRunId": outer.info.run_id} if outer else {})
-        run_id = client.create_run(experiment, run_name=name, tags=tags).info.run_id
+        run_id = client.create_run(current_experiment(), run_name=name, tags=tags).info.run_id
     try:
         yield Run(client, str(run_id))
     except BaseException as error:

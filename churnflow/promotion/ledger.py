@@ -4,20 +4,17 @@ A move is written as pending, made, and then marked done. Whoever finds a pendin
 to learn whether it happened, so a kill at any point leaves a history that agrees with the alias.
 """
 
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from churnflow.console import warn
+from churnflow.errors import ChurnflowError
 from churnflow.models.card import StoredThreshold
+from churnflow.promotion import storage
 from churnflow.promotion.lock import locked
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
-from churnflow.tracking import json_ready
-
-_HISTORY = "churnflow.history."
-DETAILS = "churnflow.decision."
+from churnflow.tracking import Run
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Snapshot:
     champion: str | None
     records: list[Record]
     unsaved: list[Record]
-    next_number: int
+    history: storage.History
 
     @property
     def threshold(self) -> StoredThreshold | None:
@@ -48,24 +45,27 @@ class Snapshot:
     def earlier_champions(self) -> list[str]:
         """Oldest first, without those that were rolled back from."""
         stack: list[str] = []
-        for record in (record for record in self.records if record.moved):
-            if not stack and record.champion:
-                stack.append(record.champion)
-            if record.action == "rollback" and record.candidate in stack:
-                del stack[len(stack) - 1 - stack[::-1].index(str(record.candidate)) :]
-            if record.candidate and stack[-1:] != [record.candidate]:
+
+        def back_to(version: str) -> None:
+            if version in stack:
+                del stack[len(stack) - 1 - stack[::-1].index(version) :]
+            stack.append(version)
+
+        for record in self.records:
+            # It is the last one already, unless the records before this one are lost.
+            if record.champion:
+                back_to(record.champion)
+            if record.moved and record.candidate and record.action == "rollback":
+                back_to(record.candidate)
+            elif record.moved and record.candidate and stack[-1:] != [record.candidate]:
                 stack.append(record.candidate)
         return stack[:-1] if stack[-1:] == [self.champion] else stack
 
 
 def read(registry: Registry) -> Snapshot:
     model = registry.get()
-    every = [Record.parse(text) for key, text in sorted(model.tags.items()) if key.startswith(_HISTORY)]
-    records, champion = (
-        [record for record in every if record.alias == registry.alias],
-        registry.champion(model),
-    )
-    number, unsaved = max((record.number for record in every), default=0) + 1, []
+    history, champion, unsaved = storage.read(registry, model.tags), registry.champion(model), []
+    records = [record for _, record in sorted(history.records.items()) if record.alias == registry.alias]
     if records and records[-1].state == "pending":
         records[-1] = replace(records[-1], state="done" if champion == records[-1].candidate else "abandoned")
         unsaved.append(records[-1])
@@ -73,44 +73,51 @@ def read(registry: Registry) -> Snapshot:
     if expected != champion:
         fate = "its version was deleted" if expected and registry.version(expected) is None else "it was removed"
         reason = f"The alias {'was moved' if champion else 'is gone: ' + fate} outside churnflow."
+        number = history.last + 1
         records.append(Record("outside", registry.alias, expected, champion, reason, who="unknown", number=number))
         unsaved.append(records[-1])
-        number += 1
-    return Snapshot(champion, records, unsaved, number)
+    history.records |= {record.number: record for record in unsaved}
+    return Snapshot(champion, records, unsaved, history)
 
 
-def write(registry: Registry, record: Record, details: Mapping[str, Any] | None = None) -> Record:
+def write(registry: Registry, record: Record, run: Run) -> Record:
     """Store a record and make the move that it describes, if the models are still those that were judged.
 
     Otherwise it is stored as an inconclusive decision, and that is returned.
     """
-    client, name = registry.client, registry.name
     # Fetching files can take longer than the lock lasts.
     if record.moved and (changed := _changed_version(registry, record)):
         record = _not_applied(record, f"the files of version {changed} are not those that were judged")
-    with locked(client, name) as still_held:
-
-        def save(entry: Record) -> None:
-            still_held()
-            client.set_registered_model_tag(name, f"{_HISTORY}{entry.number:06d}", entry.dump())
-
+    with locked(registry.client, registry.name) as still_held:
         now = read(registry)
-        for entry in now.unsaved:
-            report_outside([entry])
-            save(entry)
-        record = replace(record, number=now.next_number)
+        report_outside(now.unsaved)
+        record = replace(record, number=now.history.last + 1, run_id=run.id)
         if now.champion != record.champion:
             why = f"it was decided against version {record.champion}, but {now.champion} is champion now"
             record = replace(_not_applied(record, why), sketch=[], champion=now.champion, champion_hash=None)
-        if details is not None and record.candidate is not None:
-            text = json.dumps(json_ready({**details, **asdict(record), "metrics": details.get("metrics")}))
-            client.set_model_version_tag(name, record.candidate, f"{DETAILS}{record.number:06d}", text)
+        now.history.add(pending := replace(record, state="pending") if record.moved else record)
+        file = storage.write_file(run, now.history)
+
+        def save(entry: Record) -> None:
+            if entry.state != "pending":
+                storage.tag_version(registry, entry, file)
+            still_held()
+            storage.tag_model(registry, entry, file, record.number)
+
+        for entry in now.unsaved:
+            save(entry)
         if record.moved and record.candidate is not None:
-            save(replace(record, state="pending"))
+            save(pending)
             still_held()
             registry.point(record.candidate)
         save(record)
     return record
+
+
+def move(registry: Registry, record: Record, run: Run) -> None:
+    """As `write`, for a move that rests on no comparison. It is an error if that cannot be made."""
+    if not (stored := write(registry, record, run)).moved:
+        raise ChurnflowError(stored.reason)
 
 
 def _changed_version(registry: Registry, record: Record) -> str | None:

@@ -1,4 +1,8 @@
-"""One writer at a time per model. Aliases have no compare-and-swap, but creating a registered model is atomic."""
+"""One writer at a time per model, since aliases have no compare-and-swap.
+
+A writer puts its claim in a tag of its own, and then reads the tags. It may go on only if it sees no other claim.
+Of two that claim at once, the later reader sees both, so they never both go on.
+"""
 
 import json
 import os
@@ -17,6 +21,7 @@ from mlflow.exceptions import MlflowException
 from churnflow.errors import ChurnflowError
 
 LEASE_SECONDS = 30.0
+CLAIM = "churnflow_lock_"
 _WAIT_SECONDS = 120.0
 
 
@@ -29,28 +34,24 @@ def _place() -> str:
     )
 
 
-class _Locks:
-    """A dead holder's lock is never taken from it, since two takers could race. The next number is taken instead."""
+class _Claims:
+    """No key is used twice, so removing a dead claim can never remove a live one."""
 
     def __init__(self, client: MlflowClient, model: str) -> None:
         self.client, self.model = client, model
-        self.me = json.dumps({"place": _place(), "pid": os.getpid(), "token": uuid.uuid4().hex})
         self.first_seen: dict[str, float] = {}
 
-    def name(self, number: int) -> str:
-        return f"{self.model[:200]}_churnflow_lock_{number}"
-
-    def holder(self, number: int) -> str | None:
+    def remove(self, key: str) -> None:
         try:
-            return self.client.get_registered_model(self.name(number)).description or ""
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
+            self.client.delete_registered_model_tag(self.model, key)
+        except MlflowException:
+            # Another writer may just have removed it.
+            if key in self.client.get_registered_model(self.model).tags:
+                raise
 
-    def is_dead(self, holder: str) -> bool:
+    def is_dead(self, key: str, holder: str) -> bool:
         # Timed on this clock alone, so that clocks need not agree.
-        if time.monotonic() - self.first_seen.setdefault(holder, time.monotonic()) > LEASE_SECONDS:
+        if time.monotonic() - self.first_seen.setdefault(key, time.monotonic()) > LEASE_SECONDS:
             return True
         try:
             owner = json.loads(holder)
@@ -60,41 +61,32 @@ class _Locks:
         except (ValueError, KeyError, psutil.Error):
             return False
 
-    def try_to_take(self) -> int | None:
-        passed: list[str] = []
-        while (holder := self.holder(len(passed))) not in (None, self.me):
-            if not self.is_dead(str(holder)):
-                return None
-            passed.append(str(holder))
-        try:
-            if holder is None:
-                self.client.create_registered_model(self.name(len(passed)), description=self.me)
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_ALREADY_EXISTS":
-                return None
-            raise
-        # Someone may have cleared the dead locks and taken the first anew in the meantime.
-        if all(self.holder(number) == dead for number, dead in enumerate(passed)):
-            return len(passed)
-        self.client.delete_registered_model(self.name(len(passed)))
-        return None
+    def live(self) -> set[str]:
+        """The dead ones are removed on the way."""
+        tags = self.client.get_registered_model(self.model).tags
+        claims = {key for key in tags if key.startswith(CLAIM)}
+        for key in (dead := {key for key in claims if self.is_dead(key, tags[key])}):
+            self.remove(key)
+        return claims - dead
 
-    def release(self, number: int) -> None:
-        if self.holder(number) != self.me:
-            return
-        while (holder := self.holder(number + 1)) is not None and self.is_dead(holder):
-            number += 1
-        for lower in range(number + 1):
-            self.client.delete_registered_model(self.name(lower))
+    def try_to_take(self) -> str | None:
+        if self.live():
+            return None
+        key = CLAIM + uuid.uuid4().hex
+        self.client.set_registered_model_tag(self.model, key, json.dumps({"place": _place(), "pid": os.getpid()}))
+        if self.live() == {key}:
+            return key
+        self.remove(key)
+        return None
 
 
 @contextmanager
 def locked(client: MlflowClient, model: str) -> Iterator[Callable[[], None]]:
     """Yields a check to call before each write, which stops a holder that is close to losing its lease."""
-    locks, began = _Locks(client, model), time.monotonic()
+    claims, began = _Claims(client, model), time.monotonic()
     while True:
         taken_at = time.monotonic()
-        if (number := locks.try_to_take()) is not None:
+        if key := claims.try_to_take():
             break
         if taken_at - began > _WAIT_SECONDS:
             raise ChurnflowError(f"Other jobs kept {model!r} locked for {_WAIT_SECONDS:.0f} seconds. Try again.")
@@ -107,7 +99,6 @@ def locked(client: MlflowClient, model: str) -> Iterator[Callable[[], None]]:
     try:
         yield still_held
     finally:
-        # A lock that cannot be removed dies with its lease.
+        # A claim that cannot be removed dies with its lease.
         with suppress(MlflowException):
-            if time.monotonic() - taken_at < LEASE_SECONDS * 2 / 3:
-                locks.release(number)
+            claims.remove(key)

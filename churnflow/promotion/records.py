@@ -1,10 +1,10 @@
-"""One entry of a model's history, as it is stored in the registry."""
+"""One entry of a model's history, whole or in its essentials."""
 
 import getpass
 import json
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from churnflow.models.card import StoredThreshold
 # Format 2 added fields with defaults, so format 1 opens as it is.
 FORMAT = 2
 _SKETCH_ROWS = 48
-# PostgreSQL holds 5,000 characters in a registered model's tag.
-_MAX_CHARACTERS = 4_800
+# Unity Catalog's limit for a tag.
+_MAX_CHARACTERS = 1_000
+_ESSENTIAL_METRICS = "rows", "accuracy_change", "bad_churn"
+_ESSENTIAL_SKETCH_ROWS, _LEAST_REASON = 12, 60
 
 Action = Literal["first", "promote", "force", "rollback", "decision", "outside"]
 
@@ -40,6 +42,7 @@ class Record:
         champion_hash, candidate_hash: Of the files that were judged.
         threshold: The one that production applies to the candidate's scores, if it was declared.
         refit: The candidate has trained on the rows, and was judged by its rehearsal's predictions for them.
+        whole: False where only its essentials are left.
     """
 
     action: Action
@@ -61,26 +64,39 @@ class Record:
     who: str = field(default_factory=_user)
     when: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     number: int = 0
+    whole: bool = True
     format: int = FORMAT
 
     @property
     def moved(self) -> bool:
         return self.action != "decision" and self.state == "done"
 
-    def dump(self) -> str:
-        """The reason is cut if it must be. The version's own tag keeps all of it."""
-        content = asdict(self)
-        while len(text := json.dumps(content, ensure_ascii=False)) > _MAX_CHARACTERS and content["reason"]:
-            content["reason"] = content["reason"][: len(content["reason"]) * 3 // 4]
+    def essentials(self, **more: str) -> str:
+        """As JSON that fits in any registry's tag. The reason is cut first, and then whole fields go."""
+        metrics = {
+            name: value and round(value, 6) for name, value in self.metrics.items() if name in _ESSENTIAL_METRICS
+        }
+        content = asdict(self) | more | {"metrics": metrics, "sketch": self.sketch[:_ESSENTIAL_SKETCH_ROWS]}
+        content |= {"whole": False, "reason": self.reason[:_MAX_CHARACTERS]}
+        del content["report"], content["data_hash"]
+        spare = iter(("metrics", "sketch", "champion_hash", "who", "run_id", "threshold"))
+        while len(text := json.dumps(content, separators=(",", ":"))) > _MAX_CHARACTERS:
+            if len(json.dumps(content["reason"])) > _LEAST_REASON:
+                content["reason"] = content["reason"][: len(content["reason"]) * 9 // 10]
+            else:
+                del content[next(spare)]
         return text
 
     @classmethod
-    def parse(cls, text: str) -> "Record":
-        content = json.loads(text)
-        if content["format"] > FORMAT:
-            raise InputError("This model's history was written by a newer churnflow. Upgrade it.")
+    def parse(cls, content: dict[str, Any]) -> "Record":
+        require_known_format(content)
         threshold = content.get("threshold") and StoredThreshold(*content["threshold"])
-        return cls(**content | {"threshold": threshold, "format": FORMAT})
+        return cls(**{"who": "unknown"} | content | {"threshold": threshold, "format": FORMAT})
+
+
+def require_known_format(content: dict[str, Any]) -> None:
+    if content["format"] > FORMAT:
+        raise InputError("This model's history was written by a newer churnflow. Upgrade it.")
 
 
 def sketch_of(hashes: np.ndarray) -> list[str]:

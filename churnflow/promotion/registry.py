@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,7 @@ from mlflow.models import Model
 from churnflow.errors import InputError
 from churnflow.models.contents import content_hash
 from churnflow.models.loading import fetch
-from churnflow.tracking import Run
+from churnflow.tracking import Run, pages
 
 CHALLENGER = "challenger"
 
@@ -47,20 +48,38 @@ class Registry:
         return None
 
     def find(self) -> Any:
-        """The registered model, or None if there is none. Any other error is raised."""
+        """The registered model, or None if there is none that this user may read. A server may not say which."""
         try:
             return self.client.get_registered_model(self.name)
         except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "PERMISSION_DENIED"):
                 return None
             raise
 
     def get(self) -> Any:
         if (model := self.find()) is None:
             raise InputError(
-                f"There is no registered model {self.name!r}. Make a first champion with `churnflow train`."
+                f"There is no registered model {self.name!r} that you may read. "
+                "Make a first champion with `churnflow train`."
             )
         return model
+
+    def create(self) -> None:
+        try:
+            self.client.create_registered_model(self.name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+
+    def versions(self) -> list[Any]:
+        """Unity Catalog searches by name only, and leaves out the tags."""
+        # A filter has no way to quote a quote.
+        pattern = re.sub(r"['\"\\]", "_", self.name)
+        query = f"name {'=' if pattern == self.name else 'LIKE'} '{pattern}'"
+        return [found for found in pages(partial(self.client.search_model_versions, query)) if found.name == self.name]
+
+    def versions_with_tags(self) -> list[Any]:
+        return list(filter(None, (self.version(str(found.version)) for found in self.versions())))
 
     def version(self, version: str) -> Any:
         """None for one that does not exist."""
@@ -109,11 +128,6 @@ class Registry:
         mlmodel.save(folder / "MLmodel")
         self.client.log_model_artifacts(logged.model_id, str(folder))
         self.client.finalize_logged_model(logged.model_id, "READY")
-        try:
-            self.client.create_registered_model(self.name)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                raise
         with warnings.catch_warnings(action="ignore"):
             made = self.client.create_model_version(
                 self.name, logged.model_uri, run.id, tags=dict(tags), model_id=logged.model_id

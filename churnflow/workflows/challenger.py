@@ -30,10 +30,10 @@ def register(run: Run, champion: Champion, challenger: Exported, baseline_uri: s
     # A resumed run may have got this far before.
     earlier = [
         str(found.version)
-        for found in run.client.search_model_versions(f"run_id = '{run.id}'")
-        if found.name == registry.name and registry.content(str(found.version)) == challenger.model.loaded.content
+        for found in registry.versions()
+        if found.run_id == run.id and registry.content(str(found.version)) == challenger.model.loaded.content
     ]
-    tags = {BASELINE_TAG: baseline_uri, "churnflow.method": challenger.name}
+    tags = {BASELINE_TAG: baseline_uri, "churnflow_method": challenger.name}
     version = earlier[0] if earlier else registry.register(challenger.folder, run, tags)
     registry.client.set_registered_model_alias(registry.name, CHALLENGER, version)
     return version

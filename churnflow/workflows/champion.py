@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlflow.artifacts import download_artifacts
-from mlflow.exceptions import MlflowException
-
 from churnflow.data.lineage import Lineage
 from churnflow.models.card import StoredThreshold
 from churnflow.models.loading import LoadedModel, load
 from churnflow.promotion import ledger
 from churnflow.promotion.registry import Registry
-from churnflow.tracking import Run
+from churnflow.tracking import Run, download
 
-_TRAINED_ON = "churnflow.trained_on"
+_TRAINED_ON = "churnflow_trained_on"
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,9 @@ def load_version(registry: Registry, version: str, role: str) -> LoadedModel:
     if tag is None or (stored := json.loads(tag))["content"] != loaded.content:
         return loaded
     with TemporaryDirectory() as scratch:
-        try:
-            rows = Lineage.read(Path(download_artifacts(stored["uri"], dst_path=scratch)))
-        except (MlflowException, OSError):
+        if (folder := download(stored["uri"], scratch)) is None:
             return loaded
+        rows = Lineage.read(Path(folder))
     return replace(loaded, declared_rows=rows if rows.complete else None)
 
 

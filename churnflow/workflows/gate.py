@@ -24,7 +24,8 @@ from churnflow.workflows.measuring import measure
 from churnflow.workflows.report_files import ReportFiles
 from churnflow.workflows.results import PromoteResult
 
-BASELINE_TAG = "churnflow.baseline"
+BASELINE_TAG, FORMAT_1_BASELINE_TAG = "churnflow_baseline", "churnflow.baseline"
+_FROM_RECORD = "data_hash", "champion_hash", "candidate_hash", "refit", "alias", "report", "who", "when"
 _IN_HISTORY = (
     "rows",
     "champion_accuracy",
@@ -90,7 +91,7 @@ class Gate:
             "model": self.registry.name,
             "champion_version": int(self.champion_version),
             "candidate_version": int(version),
-            **{name: getattr(entry, name) for name in ("data_hash", "champion_hash", "candidate_hash", "refit")},
+            **{name: getattr(entry, name) for name in _FROM_RECORD},
         }
 
         def publish(decision: Decision) -> None:
@@ -110,7 +111,7 @@ class Gate:
             entry = replace(entry, action="promote")
         elif move and force:
             entry = replace(entry, action="force", reason=force)
-        stored = ledger.write(self.registry, entry, details | decision.to_dict()) if record else entry
+        stored = ledger.write(self.registry, entry, run) if record else entry
         if stored.reason != entry.reason:
             decision = decision.with_findings(Finding("Same models", "unsettled", stored.reason))
             publish(decision)

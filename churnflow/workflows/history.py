@@ -19,6 +19,8 @@ def history(registry: Registry) -> HistoryResult:
     for entry in entries:
         entry |= {role: entry[role] and int(entry[role]) for role in ("champion", "candidate")}
     notes = [f"Version {version} was deleted outside churnflow." for version in deleted]
+    if not state.history.is_whole:
+        notes.append("Some of these decisions' runs are gone or closed to you, so only essentials are shown for them.")
     notes.append(
         f"Version {state.champion} is {model}@{alias}." if state.champion else f"No version is {model}@{alias}."
     )

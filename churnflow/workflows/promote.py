@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from churnflow.data.dataset import Dataset
-from churnflow.errors import ChurnflowError, InputError
+from churnflow.errors import InputError
 from churnflow.evaluator.fair_rows import FairRows, fair_rows
 from churnflow.evaluator.golden import read_golden
 from churnflow.evaluator.judging import judge
@@ -25,7 +25,7 @@ from churnflow.tracking import start_run
 from churnflow.workflows import advice
 from churnflow.workflows.champion import load_version
 from churnflow.workflows.checking import changes_for_model
-from churnflow.workflows.gate import BASELINE_TAG, Gate
+from churnflow.workflows.gate import BASELINE_TAG, FORMAT_1_BASELINE_TAG, Gate
 from churnflow.workflows.request import Request
 from churnflow.workflows.results import PromoteResult
 from churnflow.workflows.rows import threshold_notes
@@ -69,7 +69,9 @@ def promote(
             raise InputError(f"{error} To promote with no comparison, pass --force REASON.") from error
         return _unjudged(registry, state.champion, new, version, given, f"{force} (Not judged: {error})", dry_run)
 
-    baseline, doubts = _baseline(registry.version(version).tags.get(BASELINE_TAG), fair, new, hints["baseline"], rules)
+    tags = registry.version(version).tags
+    baseline_uri = tags.get(BASELINE_TAG) or tags.get(FORMAT_1_BASELINE_TAG)
+    baseline, doubts = _baseline(baseline_uri, fair, new, hints["baseline"], rules)
     group = new_files.card.split.group if new_files.card else None
     gate = Gate(
         registry=registry,
@@ -195,5 +197,6 @@ def _unjudged(
 def _move(registry: Registry, entry: Record, candidate: Model, rows: Dataset, dry_run: bool) -> None:
     facts: dict[str, Any] = {"candidate_hash": candidate.loaded.content, "threshold": candidate.declared_threshold}
     entry = replace(entry, data_hash=rows.digest, **facts)
-    if not dry_run and not (stored := ledger.write(registry, entry)).moved:
-        raise ChurnflowError(stored.reason)
+    if not dry_run:
+        with start_run(registry.client, f"promote {registry.name}") as run:
+            ledger.move(registry, entry, run)

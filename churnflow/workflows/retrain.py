@@ -3,6 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from churnflow.promotion.readiness import require_signature, require_usable
 from churnflow.promotion.registry import Registry
 from churnflow.search.cluster import ray_session
 from churnflow.search.runners import OnRay
@@ -20,7 +21,9 @@ from churnflow.workflows.summary import summarise
 
 def retrain(registry: Registry, request: Request, *, resume: bool, promote: bool) -> RetrainResult:
     champion = current_champion(registry)
+    require_usable(registry)
     prepared = prepare(champion.loaded, request, threshold=champion.threshold)
+    require_signature(prepared.interface)
     search, notes = plan(prepared, request)
 
     with journalled(champion, prepared, search, request, resume=resume) as journal, TemporaryDirectory() as scratch:

@@ -1,10 +1,11 @@
 """`rollback`: give the alias back to the champion before this one."""
 
-from churnflow.errors import ChurnflowError, InputError
+from churnflow.errors import InputError
 from churnflow.models.loading import load
 from churnflow.promotion import ledger
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
+from churnflow.tracking import start_run
 from churnflow.workflows.results import RollbackResult
 
 
@@ -33,9 +34,8 @@ def rollback(registry: Registry, to: str | int | None, reason: str | None) -> Ro
             f"The files of version {version} have changed since it was champion. Judge it with `promote`. {others}"
         )
     entry = Record("rollback", alias, state.champion, version, reason or "Rolled back.", candidate_hash=content)
-    stored = ledger.write(registry, entry)
-    if not stored.moved:
-        raise ChurnflowError(stored.reason)
+    with start_run(registry.client, f"rollback {model}") as run:
+        ledger.move(registry, entry, run)
     return RollbackResult(
         champion_version=int(version),
         previous_version=int(state.champion) if state.champion else None,

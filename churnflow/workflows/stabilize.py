@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from churnflow.errors import InputError
+from churnflow.promotion.readiness import require_signature, require_usable
 from churnflow.promotion.registry import Registry
 from churnflow.search.stages import Final
 from churnflow.tracking import start_run
@@ -21,7 +22,9 @@ def stabilize(registry: Registry, candidate: str | int, request: Request, *, pro
     if given == champion.version:
         raise InputError(f"Version {given} is already {registry.name}@{registry.alias}.")
     new = load_version(registry, given, "candidate")
+    require_usable(registry)
     prepared = prepare(champion.loaded, request, threshold=champion.threshold, candidate=new)
+    require_signature(prepared.interface)
     selection = stabilizing.stabilize(prepared, request)
 
     with TemporaryDirectory() as scratch:

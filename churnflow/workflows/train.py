@@ -7,12 +7,13 @@ from churnflow.console import note
 from churnflow.data.columns import kind_of
 from churnflow.data.profiles import profiles_of
 from churnflow.data.splitting import split
-from churnflow.errors import ChurnflowError, InputError, listing
+from churnflow.errors import InputError, listing
 from churnflow.evaluator.judging import judge
 from churnflow.models.annotating import annotate
 from churnflow.models.card import Card
 from churnflow.models.interface import first_interface
 from churnflow.promotion import ledger
+from churnflow.promotion.readiness import require_usable
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import Registry
 from churnflow.runtime.encoders import RawEncoder, TableEncoder, TextEncoder
@@ -50,6 +51,7 @@ def train(registry: Registry, request: Request) -> TrainResult:
     ):
         note(f"The student {student.name!r} does not read free text, such as {listing(sorted(text))}.")
     note(f"Split {recipe}: {parts}.")
+    require_usable(registry)
 
     with start_run(registry.client, f"train {registry.name}") as run, TemporaryDirectory() as scratch:
         node, folder = train_plain(training_set, InProcess(config)), Path(scratch, "model")
@@ -71,10 +73,8 @@ def train(registry: Registry, request: Request) -> TrainResult:
             reason="The first champion, by `train`.",
             data_hash=data.digest,
             candidate_hash=model.loaded.content,
-            run_id=run.id,
         )
-        if not (stored := ledger.write(registry, entry)).moved:
-            raise ChurnflowError(stored.reason)
+        ledger.move(registry, entry, run)
     again = {"data": "FILE", "target": data.target, **advice.stated_options(request.options)}
     accuracy = metrics["champion_accuracy"]
     notes = [

@@ -6,15 +6,17 @@ import signal
 from pathlib import Path
 
 import mlflow
+from mlflow.models import infer_signature
 from sklearn.linear_model import LogisticRegression
 
 import churnflow
-from churnflow.promotion import ledger
+from churnflow.promotion import ledger, lock
 from tests.helpers import numbers, register
+from tests.promotion import unity_catalog  # noqa: F401 (its scheme must be known in each process)
 
 WRITES = (
-    "create_registered_model", "delete_registered_model", "set_registered_model_tag",
-    "set_model_version_tag", "set_registered_model_alias",
+    "set_registered_model_tag", "delete_registered_model_tag", "set_model_version_tag", "set_registered_model_alias",
+    "log_artifact",
 )  # fmt: skip
 ROWS = numbers(2000, seed=1)
 
@@ -23,9 +25,10 @@ def weak_and_strong(name, strong):
     """Version 1 is a weak champion, and `strong` better versions follow."""
     table = numbers(500)
     features = table[["p", "q", "r"]]
-    register(name, mlflow.sklearn, LogisticRegression().fit(features.assign(r=0), table.y), "champion")
+    signed = {"signature": infer_signature(features, table.y.to_numpy())}
+    register(name, mlflow.sklearn, LogisticRegression().fit(features.assign(r=0), table.y), "champion", **signed)
     for _ in range(strong):
-        register(name, mlflow.sklearn, LogisticRegression().fit(features, table.y))
+        register(name, mlflow.sklearn, LogisticRegression().fit(features, table.y), **signed)
 
 
 def race(name, rounds):
@@ -102,9 +105,14 @@ def kills(action, name):
 
 
 def _in_store(environment, *arguments):
+    os.environ.clear()
     os.environ.update(environment)
     mlflow.set_tracking_uri(environment["MLFLOW_TRACKING_URI"])
     _die(*arguments)
+
+
+def claims(name):
+    return [key for key in mlflow.MlflowClient().get_registered_model(name).tags if key.startswith(lock.CLAIM)]
 
 
 def is_sound(name, history):

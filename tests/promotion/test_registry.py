@@ -9,13 +9,9 @@ from sklearn.tree import DecisionTreeClassifier
 from churnflow import InputError, history, promote, rollback
 from churnflow.promotion import lock
 from tests.helpers import alias_of, command, numbers, register, strict_json
-from tests.promotion.contests import ROWS, is_sound, kills, race, weak_and_strong
+from tests.promotion.contests import ROWS, claims, is_sound, kills, race, weak_and_strong
 
 X = ROWS[["p", "q", "r"]]
-
-
-def locks(client):
-    return [model.name for model in client.search_registered_models() if "lock" in model.name]
 
 
 def test_promote_records_its_decision_and_rollback_repeats(store):
@@ -27,11 +23,10 @@ def test_promote_records_its_decision_and_rollback_repeats(store):
         2,
         2,
     )
-    (text,) = [value for key, value in store.get_model_version("m", "2").tags.items() if "decision" in key]
-    record = json.loads(text)
-    assert (record["format"], record["champion"], record["policy"]["margin"], len(record["data_hash"])) == (
+    record = mlflow.artifacts.load_dict(f"runs:/{result.run_id}/decision.json")
+    assert (record["format"], record["champion_version"], record["policy"]["margin"], len(record["data_hash"])) == (
         2,
-        "1",
+        1,
         0.005,
         64,
     )
@@ -47,7 +42,7 @@ def test_promote_records_its_decision_and_rollback_repeats(store):
     entries = history("m")["history"]
     assert [entry["action"] for entry in entries] == ["promote", "decision", "force", "rollback", "rollback"]
     assert entries[2]["reason"] == "the old file format is going"
-    assert not locks(store)
+    assert not claims("m")
 
 
 def test_exit_codes_json_and_the_summary_for_a_pull_request(store, tmp_path):
@@ -165,16 +160,16 @@ def test_a_kill_after_any_registry_write_loses_nothing(action, store):
     assert len(sound) >= 5
     assert all(sound)
     assert is_sound("m", history("m"))
-    assert not locks(store)
+    assert not claims("m")
 
 
 def test_another_hosts_lock_is_waited_for_and_then_passed(store, monkeypatch):
     weak_and_strong("m", strong=1)
-    store.create_registered_model("m_churnflow_lock_0", description=json.dumps({"place": "elsewhere", "pid": 1}))
+    store.set_registered_model_tag("m", f"{lock.CLAIM}1", json.dumps({"place": "elsewhere", "pid": 1}))
     monkeypatch.setattr(lock, "_WAIT_SECONDS", 0.3)
     with pytest.raises(Exception, match="locked"):
         promote("m", ROWS, "y", candidate=2)
     monkeypatch.setattr(lock, "_WAIT_SECONDS", 60)
     monkeypatch.setattr(lock, "LEASE_SECONDS", 6)
     assert promote("m", ROWS, "y", candidate=2).promoted
-    assert not locks(store)
+    assert not claims("m")

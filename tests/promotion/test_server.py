@@ -2,11 +2,9 @@
 
 import os
 import shutil
-import signal
 import subprocess
-import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import mlflow
@@ -15,40 +13,12 @@ import pytest
 import churnflow
 from churnflow.promotion import lock
 from churnflow.promotion.registry import Registry
-from tests.helpers import QUICK, alias_of, customers, free_port, wait_for
-from tests.promotion.contests import ROWS, is_sound, race, weak_and_strong
+from tests.helpers import QUICK, alias_of, customers, free_port
+from tests.promotion.contests import ROWS, is_sound, kills, race, weak_and_strong
+from tests.promotion.servers import Server
 
 INITDB = shutil.which("initdb") or next(iter(sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))), None)
 pytestmark = [pytest.mark.skipif(INITDB is None, reason="PostgreSQL is not installed"), pytest.mark.slow]
-
-
-class Server:
-    def __init__(self, database, folder):
-        self.uri, self.options = (
-            f"http://127.0.0.1:{free_port()}",
-            ["--backend-store-uri", database, "--artifacts-destination", folder],
-        )
-
-    def start(self):
-        command = [
-            sys.executable,
-            "-m",
-            "mlflow",
-            "server",
-            "--port",
-            self.uri.rpartition(":")[2],
-            "--workers",
-            "1",
-            *self.options,
-        ]
-        environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
-        self.process = subprocess.Popen(command, env=environment, start_new_session=True)
-        wait_for(f"{self.uri}/health")
-
-    def kill(self):
-        with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.wait()
 
 
 @contextmanager
@@ -103,10 +73,12 @@ def test_retrain_promote_and_rollback(server):
     assert churnflow.rollback("shop", reason="é" * 20_000).champion_version == alias_of(client, "shop") == 1
 
 
-def test_racing_promoters(server):
+def test_races_and_kills(server):
     weak_and_strong("race", strong=2)
     for winners, champion in race("race", rounds=3):
         assert winners == [champion]
+    sound = [is_sound("race", left) for left in kills("rollback", "race")]
+    assert sound == [True] * max(len(sound), 5)
 
 
 def test_a_server_that_drops_out_leaves_no_half_made_decision(server, monkeypatch):
