@@ -31,17 +31,19 @@ COMMANDS = {
     "compare": (
         "Compare two models, or their stored predictions.",
         "data target champion champion_column candidate candidate_column baseline baseline_column "
-        f"{_BOTH} {_JUDGING} {_FILE}",
+        f"ray_address {_BOTH} {_JUDGING} {_FILE}",
     ),
     "promote": (
         "Judge a registered version, and make it champion if it passes.",
-        f"model data target candidate policy dry_run first force pyfunc_only alias {_BOTH} {_JUDGING} {_FILE}",
+        f"model data target candidate policy dry_run first force pyfunc_only ray_address alias {_BOTH} "
+        f"{_JUDGING} {_FILE}",
     ),
     "rollback": ("Go back to the champion before this one.", "model to reason alias json"),
     "history": ("Show who was champion when, and why.", "model alias json"),
     "sample": (
         "Draw the rows of a production log that are worth labelling.",
-        f"data design size out target champion champion_column candidate candidate_column seed id {_BOTH} {_FILE}",
+        f"data design size out target champion champion_column candidate candidate_column seed ray_address id "
+        f"{_BOTH} {_FILE}",
     ),
     "study": (
         "Compare methods over repeated splits.",

@@ -36,10 +36,9 @@ def mlproject() -> str:
         # MLflow resolves a path against the caller's folder, which is how the command learns of that folder.
         lines.append("      folder: {type: path, default: .}")
         for name in _parameters(command):
-            kind = "path" if name == "data" else "string"
-            lines.append(
-                f"      {name}: " + (kind if OPTIONS[name][1] is REQUIRED else f'{{type: {kind}, default: ""}}')
-            )
+            # As a path, MLflow would refuse a glob, and download a whole bucket.
+            kind = "string" if OPTIONS[name][1] is REQUIRED else '{type: string, default: ""}'
+            lines.append(f"      {name}: {kind}")
         pairs = [f"--{name} {{{name}}}" for name in ("folder", *_parameters(command))]
         lines += ["    command: >-", f"      python -m churnflow.project {command}"]
         lines += ["      " + " ".join(pairs[start : start + 3]) for start in range(0, len(pairs), 3)]

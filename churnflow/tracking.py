@@ -6,7 +6,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -20,7 +20,7 @@ import sqlalchemy.exc
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
-from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
 from churnflow.environment import environment
@@ -146,6 +146,16 @@ class Run:
             [Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
             [RunTag(key, str(value)[:8000]) for key, value in (tags or {}).items()],
         )
+
+    def log_datasets(self, origins: Iterable[tuple[str, str]], context: str) -> None:
+        """Each is a URI and a digest. `context` is "training" or "evaluation"."""
+        inputs = []
+        for uri, digest in origins:
+            name, kind = uri.rstrip("/").rpartition("/")[2], uri.partition("://")[0] if "://" in uri else "local"
+            dataset = Dataset(name, digest[:32], kind, json.dumps({"uri": uri}))
+            inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))
+        if inputs:
+            self.client.log_inputs(self.id, inputs)
 
     def log_json(self, content: Mapping[str, Any], file: str) -> None:
         self.client.log_dict(self.id, json_ready(content), file)

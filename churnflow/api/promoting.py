@@ -29,6 +29,7 @@ def promote(
     first: bool = False,
     force: str | None = None,
     pyfunc_only: bool = False,
+    ray_address: str | None = None,
     alias: str = "champion",
     positive: Any = None,
     classes: str | Sequence[Any] | None = None,
@@ -72,6 +73,7 @@ def promote(
         first: Make the candidate the first champion.
         force: Promote whatever the verdict, and record this reason.
         pyfunc_only: Production uses only pyfunc, so the champion's native flavor need not be kept.
+        ray_address: A Ray cluster on which to read and score a large Parquet or Delta table.
         alias: The production alias.
         positive: The positive class. With two classes, by default the later in sorted order.
         classes: The classes in the order of the scores, for models that do not name them.

@@ -90,6 +90,7 @@ def sample(
     champion_column: str | None = None,
     candidate_column: str | None = None,
     seed: int = 0,
+    ray_address: str | None = None,
     id: str | None = None,
     positive: Any = None,
     classes: str | Sequence[Any] | None = None,
@@ -118,6 +119,7 @@ def sample(
         champion, candidate: The models, as URIs, folders or objects.
         champion_column, candidate_column: In their place, the columns of their stored predictions.
         seed: For training and sampling. The split ignores it.
+        ray_address: A Ray cluster on which to read and score a large Parquet or Delta table.
         id: The column that identifies a row.
         positive: The positive class. With two classes, by default the later in sorted order.
         classes: The classes in the order of the scores, for models that do not name them.
@@ -146,5 +148,14 @@ def sample(
         {"champion": champion_column, "candidate": candidate_column},
     )
     return run_sample(
-        data, target, options, design=design, size=size, out=out, models=models, columns=columns, seed=seed
+        data,
+        target,
+        options,
+        design=design,
+        size=size,
+        out=out,
+        models=models,
+        columns=columns,
+        seed=seed,
+        ray_address=ray_address,
     )

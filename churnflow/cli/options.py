@@ -29,7 +29,9 @@ REQUIRED = inspect.Parameter.empty
 OPTIONS: dict[str, tuple[Any, Any]] = {
     "model": (Annotated[str, Option(metavar="NAME", help="The registered model.")], REQUIRED),
     "data": (
-        Annotated[str, Option(metavar="FILE", help="CSV, TSV, Parquet, JSON Lines, .xlsx, .npz or an image folder.")],
+        Annotated[
+            str, Option(metavar="FILE", help="A file, folder, glob or Delta table, here or at s3://, gs:// or abfs://.")
+        ],
         REQUIRED,
     ),
     "design": (Annotated[str, Option(metavar="DESIGN", help="class, cell or disagreement.")], REQUIRED),
@@ -65,7 +67,7 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
         Annotated[int, Option(metavar="N", min=0, help="For training and sampling. The split ignores it.")],
         0,
     ),
-    "ray_address": (_text("A", "A Ray cluster to join. By default Ray starts here, on loopback."), None),
+    "ray_address": (_text("A", "A Ray cluster to join. Without one, training starts Ray here, on loopback."), None),
     "resume": (_flag("--resume", "Go on with this model's interrupted retrain."), False),
     "promote": (_flag("--promote", "Move the alias if the verdict is promote."), False),
     "strict": (_flag("--strict", "Exit with 3 on reject and 4 on inconclusive."), False),

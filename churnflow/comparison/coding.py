@@ -112,7 +112,9 @@ def code(
     positive: Any,
     thresholds: Mapping[str, float | None],
     check_labels: bool = True,
+    counts: np.ndarray | None = None,
 ) -> Coded:
+    """`counts` say how many rows each stands for, if not one."""
     truth = None if labels is None else factorize(labels, "labels")
     scores = {role: _scores(values, truth) for role, values in predictions.items()}
     answers = {
@@ -121,7 +123,7 @@ def code(
         if scores[role] is None
     }
     if check_labels:
-        _check_strays(truth, answers, predictions, classes)
+        _check_strays(truth, answers, predictions, classes, counts)
     seen = [value for part in ([truth] if truth else []) + list(answers.values()) for value in part.classes]
     for role, values in scores.items():
         if values is not None:
@@ -130,7 +132,7 @@ def code(
             raise InputError(f"A threshold needs scores, but the {role}'s predictions are labels.")
     _check_alike(truth, answers)
     if check_labels and truth:
-        strays.check_coding(truth, answers)
+        strays.check_coding(truth, answers, counts)
     every = in_sorted_order([*seen, *(value for part in answers.values() for value in part.classes), *(classes or ())])
     if len(every) > MAX_CLASSES:
         raise InputError(f"There are {len(every):,} different labels; the limit is {MAX_CLASSES:,} classes.")
@@ -144,14 +146,20 @@ def code(
 
 
 def _check_strays(
-    truth: Predictions | None, answers: dict[str, Predictions], given: Mapping[str, Any], classes: Sequence[Any] | None
+    truth: Predictions | None,
+    answers: dict[str, Predictions],
+    given: Mapping[str, Any],
+    classes: Sequence[Any] | None,
+    counts: np.ndarray | None,
 ) -> None:
     # A model's own classes are beyond doubt, and those of a column of predictions are not.
     of_models = [value for values in given.values() if isinstance(values, Predictions) for value in values.classes]
     known = [*of_models, *(classes or ())]
     if (reference := truth or answers.get("champion")) is not None:
-        strays.check_labels(reference, known)
-        strays.check_predictions(reference, {role: own for role, own in answers.items() if own is not reference}, known)
+        strays.check_labels(reference, known, counts)
+        strays.check_predictions(
+            reference, {role: own for role, own in answers.items() if own is not reference}, known, counts
+        )
 
 
 def _check_alike(truth: Predictions | None, answers: dict[str, Predictions]) -> None:

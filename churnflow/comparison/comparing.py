@@ -12,7 +12,7 @@ from churnflow.comparison.coding import Coded, code
 from churnflow.comparison.comparison import Comparison
 from churnflow.comparison.own import OwnMetric, by_name
 from churnflow.comparison.view import ROLES
-from churnflow.comparison.weighting import Weighting, weigh
+from churnflow.comparison.weighting import MergedWeights, Weighting, weigh
 from churnflow.errors import InputError
 from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.values import as_pandas
@@ -75,6 +75,7 @@ def compare(
         positive=positive,
         thresholds=thresholds,
         check_labels=check_labels,
+        counts=sample_weight.counts if isinstance(sample_weight, MergedWeights) else None,
     )
     weighting = weigh(len(coded.answers["champion"].labels), sample_weight, strata, shares, groups)
     if positive is None and len(coded.classes) == 2:

@@ -108,7 +108,7 @@ class Comparison:
 
     @property
     def weighted(self) -> bool:
-        return self.weighting.weights is not None
+        return self.weighting.is_weighted
 
     @property
     def positive(self) -> str | None:

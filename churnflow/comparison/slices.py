@@ -16,6 +16,14 @@ def is_cut_up(column: pd.Series) -> bool:
     return column.dtype.kind in "iufM" and column.nunique() > 6 * _NUMBER_SLICES
 
 
+def cut_edges(column: pd.Series) -> pd.Index:
+    """Those of the column's fifths, open at both ends for rows that it lacks."""
+    is_time = column.dtype.kind == "M"
+    inner = column.quantile(np.arange(1, _NUMBER_SLICES) / _NUMBER_SLICES).drop_duplicates().tolist()
+    ends = [pd.Timestamp(year, 1, 1, tz=column.dt.tz) for year in (1700, 2260)] if is_time else [-np.inf, np.inf]
+    return pd.Index([ends[0], *inner, ends[1]])
+
+
 def code_slice(name: str, values: Any, rows: int) -> tuple[np.ndarray, list[str]]:
     """Codes and their names. A column of many numbers is cut into fifths."""
     column = pd.Series(values)

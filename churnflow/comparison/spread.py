@@ -24,7 +24,22 @@ class Spread(NamedTuple):
 
 
 def contributions(influence: np.ndarray, shares: np.ndarray | float, weighting: Weighting) -> np.ndarray:
-    """Independent terms, one for each row or group, whose squares add up to the variance."""
+    """Independent terms, one for each row or group, whose squares add up to the variance.
+
+    For a histogram there is one more for each cell, since one of its rows stands for all.
+    """
+    terms = _of_sampling(influence, shares, weighting)
+    if (merged := weighting.merged) is None:
+        return terms
+    if weighting.groups is None:
+        terms = terms * np.sqrt(merged.concentration)
+    # A cell's rows differ about as much as it does from the nearer of its neighbours.
+    steps = np.abs(np.diff(influence[merged.order]))
+    nearest = np.minimum(np.append(steps, np.inf), np.append(np.inf, steps)) if len(steps) else 0.0
+    return np.append(terms, (shares * merged.mixed)[merged.order] * nearest)
+
+
+def _of_sampling(influence: np.ndarray, shares: np.ndarray | float, weighting: Weighting) -> np.ndarray:
     terms = influence * shares
     if weighting.groups is not None:
         terms = np.bincount(weighting.groups, terms)

@@ -19,23 +19,23 @@ _LEAST_ROWS, _SAMPLE_ROWS = 20, 100_000
 _ERRORS_FROM_CHANCE = 3
 
 
-def _counts(column: Predictions) -> pd.Series:
-    counts = np.bincount(column.labels, minlength=len(column.classes))
-    return pd.Series(counts).groupby(list(map(key_of, column.classes))).sum()
+def _rows_by_class(column: Predictions, counts: np.ndarray | None) -> pd.Series:
+    rows = np.bincount(column.labels, counts, len(column.classes)).astype(int)
+    return pd.Series(rows).groupby(list(map(key_of, column.classes))).sum()
 
 
 def _is_number(key: str) -> bool:
     return key.removeprefix("-").replace(".", "", 1).isdecimal() and not (key[0] == "0" and key[1:2].isdecimal())
 
 
-def check_labels(truth: Predictions, known: Collection[Any] = ()) -> None:
-    """`known` are classes beyond doubt: those that a model has or the user names."""
+def check_labels(truth: Predictions, known: Collection[Any] = (), counts: np.ndarray | None = None) -> None:
+    """`known` are classes beyond doubt: those that a model has or the user names. Each row stands for `counts`."""
     sure, keys = set(map(key_of, known)), list(dict.fromkeys(map(key_of, truth.classes)))
     others = [key for key in keys if key.lower() not in MISSING_WORDS]
     has_no_names = len(others) > 1 and all(_is_number(key) or key.lower() in _YES_AND_NO for key in others)
     for key in (key for key in keys if key not in others and key not in sure):
-        count = _counts(truth)[key]
-        is_rare_third = len(others) == 2 and count < _RARE_SHARE * len(truth.labels)
+        count = (rows := _rows_by_class(truth, counts))[key]
+        is_rare_third = len(others) == 2 and count < _RARE_SHARE * rows.sum()
         if key.lower() not in _MAY_BE_NAMES or has_no_names or is_rare_third:
             raise InputError(
                 f"The label is {key!r} in {count:,} rows, which looks like a gap among {listing(others, 4)}. "
@@ -58,41 +58,45 @@ def _check_spelling(keys: Collection[str], sure: Collection[str]) -> None:
             )
 
 
-def check_predictions(reference: Predictions, answers: Mapping[str, Predictions], known: Collection[Any]) -> None:
+def check_predictions(
+    reference: Predictions, answers: Mapping[str, Predictions], known: Collection[Any], counts: np.ndarray | None
+) -> None:
     """Against the labels, or where there are none against the champion's answers."""
     sure, labels = set(map(key_of, known)), set(map(key_of, reference.classes))
     for role, own in answers.items():
         keys = set(map(key_of, own.classes)) - sure - labels
         if gaps := sorted(key for key in keys if key.lower() in MISSING_WORDS):
             raise InputError(
-                f"The {role}'s prediction is {gaps[0]!r} in {_counts(own)[gaps[0]]:,} rows, which looks like a gap. "
-                f"Fill or remove those rows. If it is a real answer, {_WAY_ON}"
+                f"The {role}'s prediction is {gaps[0]!r} in {_rows_by_class(own, counts)[gaps[0]]:,} rows, which looks "
+                f"like a gap. Fill or remove those rows. If it is a real answer, {_WAY_ON}"
             )
         _check_spelling([*labels, *keys], sure | labels)
 
 
-def check_coding(truth: Predictions, answers: Mapping[str, Predictions]) -> None:
+def check_coding(truth: Predictions, answers: Mapping[str, Predictions], counts: np.ndarray | None = None) -> None:
     """Labels of -1 and 1, or 1 and 2, against answers of 0 and 1 share a class, and still mean something else."""
     labels = list(dict.fromkeys(map(key_of, truth.classes)))
     for role, own in answers.items() if len(truth.labels) >= _LEAST_ROWS else ():
         keys = list(dict.fromkeys(map(key_of, own.classes)))
         if set(keys) <= set(labels) or set(labels) <= set(keys) or set(keys).isdisjoint(labels):
             continue
-        if len(keys) == len(labels) == 2 or _fits_better_renumbered(truth, own):
+        if len(keys) == len(labels) == 2 or _fits_better_renumbered(truth, own, counts):
             raise InputError(
                 f"The labels are {listing(sorted(labels))}, but the {role} answers {listing(sorted(keys))}. Write "
                 f"both the same way. If one class has really ended and another begun, {_WAY_ON}"
             )
 
 
-def _fits_better_renumbered(truth: Predictions, own: Predictions) -> bool:
+def _fits_better_renumbered(truth: Predictions, own: Predictions, counts: np.ndarray | None) -> bool:
     if not all(_is_number(key_of(value)) for value in (*truth.classes, *own.classes)):
         return False
     right, said = (np.array([float(key_of(value)) for value in part.classes]) for part in (truth, own))
     renumbered = [said + 1, said - 1]
     if len(said) == len(right):
         renumbered.append(np.sort(right)[said.argsort().argsort()])
-    as_it_is, *others = (np.mean(values[own.labels] == right[truth.labels]) for values in (said, *renumbered))
+    as_it_is, *others = (
+        np.average(values[own.labels] == right[truth.labels], weights=counts) for values in (said, *renumbered)
+    )
     return max(others) > as_it_is + 0.1
 
 

@@ -96,13 +96,18 @@ def tally(coded: Coded, weighting: Weighting, slice_codes: np.ndarray | None = N
     }
     columns = given | {name: values for name, values in extra.items() if values is not None}
     sizes = [len(coded.classes) if name in (*given, "labels") else int(columns[name].max()) + 1 for name in columns]
-    weights = weighting.weights
+    weights, merged = weighting.weights, weighting.merged
+    squares = None if weights is None else weights**2 * merged.concentration if merged else weights**2
+    # A row without weight does not count.
+    stands_for = merged.counts if merged else None
+    if weights is not None and not weights.all():
+        stands_for = (weights > 0) * (1.0 if stands_for is None else stands_for)
     if np.prod(sizes, dtype=float) <= _MAX_CELLS:
         keys = _keys(list(columns.values()), sizes, np.int32).astype(np.intp)
-        counts = np.bincount(keys if weights is None or weights.all() else keys[weights > 0])
+        counts = np.bincount(keys, stands_for).astype(np.intp)
         cells = np.flatnonzero(counts)
         rows = counts[cells]
-        sums = [rows * 1.0 if weights is None else np.bincount(keys, weights**power)[cells] for power in (1, 2)]
+        sums = [rows * 1.0 if values is None else np.bincount(keys, values)[cells] for values in (weights, squares)]
         columns = dict(zip(columns, np.unravel_index(cells, sizes), strict=True))
     elif weights is None and np.prod(sizes, dtype=float) < 2.0**62:
         wide = np.prod(sizes, dtype=float) >= 2.0**31
@@ -115,8 +120,9 @@ def tally(coded: Coded, weighting: Weighting, slice_codes: np.ndarray | None = N
         weights = np.ones(len(given["champion"])) if weights is None else weights
         kept = weights > 0
         columns = {name: column[kept] for name, column in columns.items()}
-        rows, sums = np.ones(kept.sum(), dtype=np.intp), [weights[kept], weights[kept] ** 2]
-    plain = weighting.weights is None and weighting.groups is None
+        rows = np.ones(kept.sum(), dtype=np.intp) if stands_for is None else stands_for[kept].astype(np.intp)
+        sums = [weights[kept], (weights if squares is None else squares)[kept]]
+    plain = not weighting.is_weighted and weighting.groups is None
     return Tally(columns, rows, sums[0], sums[1], _design(columns, rows, sums[0], sums[1], plain))
 
 

@@ -12,22 +12,50 @@ from churnflow.runtime.values import key_of, positions
 
 
 @dataclass(frozen=True)
+class MergedWeights:
+    """For rows that each stand for a cell of a histogram.
+
+    Attributes:
+        weights, counts: The sum of the weights of a cell's rows, and their number.
+        concentration: The sum of their squares, over the square of their sum.
+        mixed: Their scores differ, so that the row which stands for them is only a draw.
+        order: The cells with alike ones next to each other.
+        is_weighted: False if every row has the weight 1.
+    """
+
+    weights: np.ndarray
+    counts: np.ndarray
+    concentration: np.ndarray
+    mixed: np.ndarray
+    order: np.ndarray
+    is_weighted: bool
+
+
+@dataclass(frozen=True)
 class Weighting:
     """Per row: its weight, stratum and group. None means that all rows are alike in that respect."""
 
     weights: np.ndarray | None = None
     strata: np.ndarray | None = None
     groups: np.ndarray | None = None
+    merged: MergedWeights | None = None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows of the data have unlike weights."""
+        return self.merged.is_weighted or self.strata is not None if self.merged else self.weights is not None
 
     def take(self, rows: np.ndarray) -> "Weighting":
         """Strata and groups are numbered afresh, since some may have no rows left."""
-        numbers = (
+        strata, groups = (
             None if own is None else np.unique(own[rows], return_inverse=True)[1] for own in (self.strata, self.groups)
         )
-        return Weighting(None if self.weights is None else self.weights[rows], *numbers)
+        return Weighting(None if self.weights is None else self.weights[rows], strata, groups)
 
 
 def weigh(rows: int, sample_weight: Any, strata: Any, shares: Mapping[Any, Any] | None, groups: Any) -> Weighting:
+    merged = sample_weight if isinstance(sample_weight, MergedWeights) else None
+    sample_weight = merged.weights if merged else sample_weight
     for name, values in (("weights", sample_weight), ("strata", strata), ("groups", groups)):
         if values is not None and len(values) != rows:
             raise InputError(f"There are {rows:,} rows, but {len(values):,} {name}.")
@@ -37,9 +65,11 @@ def weigh(rows: int, sample_weight: Any, strata: Any, shares: Mapping[Any, Any] 
     codes = None
     if shares is not None:
         codes, weights = _stratify(strata, shares, weights)
+    elif merged:
+        weights = merged.weights
     elif weights is not None and weights.min() == weights.max():
         weights = None
-    return Weighting(weights, codes, None if groups is None else factorize(groups, "groups").labels)
+    return Weighting(weights, codes, None if groups is None else factorize(groups, "groups").labels, merged)
 
 
 def _numbers(values: Any, what: str) -> np.ndarray:

@@ -2,12 +2,11 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 
 from churnflow.data.cells import typed
 from churnflow.data.fingerprints import hash_columns, hash_features
+from churnflow.data.locations import Location, Origin
 from churnflow.data.reading import ARRAY_TARGET, Contents, Dialect, from_arrays, read
 from churnflow.errors import InputError, listing, unknown
 from churnflow.limits import MAX_CLASSES, MAX_COLUMNS
@@ -40,6 +40,8 @@ class Dataset:
         reserved: Columns that describe rows, as ids and weights do, and are no features.
         sources: The cells as each file has them, from which a model can be given what it learnt.
         untyped: Some source does not say what its cells are, as a CSV file does not.
+        unread: The columns that were not needed.
+        origins: Where the files are, for the run's record.
     """
 
     table: pd.DataFrame
@@ -49,6 +51,8 @@ class Dataset:
     name: str = "the data"
     sources: tuple[pd.DataFrame, ...] = ()
     untyped: bool = False
+    unread: tuple[str, ...] = ()
+    origins: tuple[Origin, ...] = ()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -71,6 +75,22 @@ class Dataset:
 
     def has(self, names: Iterable[str]) -> bool:
         return all(find_column(self.table, name) is not None for name in names)
+
+    def labels_among(self, names: Iterable[str | None]) -> list[str]:
+        """The table's spelling of those that it has, each once."""
+        return list(dict.fromkeys(self.label_of(name) for name in names if name and self.has([name])))
+
+    def shown(self, rows: np.ndarray, names: Iterable[str]) -> pd.DataFrame:
+        """Some cells of some rows. The index counts the rows of the source."""
+        return self.table.iloc[rows][self.labels_among(names)]
+
+    @property
+    def examples(self) -> "Dataset":
+        """Rows to try a model on."""
+        return self
+
+    def feature_hashes(self, names: Sequence[str]) -> np.ndarray:
+        return hash_features(self.features, names)
 
     def reserve(self, *names: str | None) -> "Dataset":
         return replace(self, reserved=(*self.reserved, *(self.label_of(name) for name in names if name)))
@@ -143,7 +163,8 @@ class Dataset:
         table = pd.concat([self.table, other.table.set_axis(other.table.index + sum(map(len, self.sources)))])
         array = None if self.array is None else np.concatenate([self.array, other.features])
         sources, untyped = (*self.sources, *other.sources), self.untyped or other.untyped
-        return replace(self, table=table, array=array, sources=sources, untyped=untyped)
+        origins = *self.origins, *other.origins
+        return replace(self, table=table, array=array, sources=sources, untyped=untyped, origins=origins)
 
 
 def load(
@@ -153,17 +174,22 @@ def load(
     *,
     name: str = "the data",
     needs_target: bool = True,
+    columns: Collection[str] | None = None,
+    is_batch: bool = False,
 ) -> Dataset:
     """From a file, an image folder, a table, `(x, y)`, or features with the labels as `target`.
 
     `name` stands for it in messages, unless it is a file. Without `needs_target`, a missing target is no error.
+    `columns` are those that are needed beside it, if that is known. A batch is too small a part to doubt a target by.
     """
-    dialect = dialect or Dialect()
+    dialect, origins = dialect or Dialect(), tuple[Origin, ...]()
     if isinstance(source, tuple):
         source, target = source
     source = as_pandas(source)
     if isinstance(source, str | PathLike):
-        name, contents = Path(source).name, read(Path(source).expanduser(), dialect)
+        location = Location.of(source)
+        name, origins = location.name, (location.origin,)
+        contents = read(location, dialect, with_target(columns, target))
     elif isinstance(source, pd.DataFrame):
         contents = Contents(source.reset_index(drop=True))
     elif np.ndim(rows := np.asarray(source)) == 0:
@@ -181,10 +207,15 @@ def load(
         target = ARRAY_TARGET
     _check_shape(cells, name)
     data = Dataset(cells, array, name=name, sources=(cells,), untyped=contents.untyped)
+    data = replace(data, unread=contents.unread, origins=origins)
     is_absent = target is None or not (needs_target or (data.has([target]) and data.column(target).notna().all()))
     target = None if is_absent else data.label_of(target)
     data = replace(data, table=_typed_table(data, target, dialect.decimal))
-    return data if target is None else _labelled(data, target)
+    return data if target is None else _labelled(data, target, is_batch)
+
+
+def with_target(columns: Collection[str] | None, target: Any) -> list[str] | None:
+    return None if columns is None else [*columns, *([target] if isinstance(target, str) else [])]
 
 
 def shaped_like(old: Dataset, data: Dataset, columns: Sequence[str]) -> Dataset:
@@ -250,12 +281,12 @@ def _typed_labels(column: pd.Series, decimal: str) -> pd.Series:
     return column if respelt else numbers
 
 
-def _labelled(data: Dataset, target: str) -> Dataset:
+def _labelled(data: Dataset, target: str, is_batch: bool) -> Dataset:
     if is_nested(data.table[target]):
         raise InputError(f"The target {target!r} holds lists or records. churnflow takes one label per row.")
     codes, values = pd.factorize(data.table[target])
     measured = _measured(values, np.bincount(codes[codes >= 0]))
-    if measured or len(values) > MAX_CLASSES or len(values) > max(50, 0.8 * len(data)):
+    if len(values) > MAX_CLASSES or (not is_batch and (measured or len(values) > max(50, 0.8 * len(data)))):
         kind = "a measured number" if measured else "an id or a measured number"
         raise InputError(
             f"The target {target!r} has {len(values):,} different values in {len(data):,} rows, so it looks "

@@ -13,7 +13,7 @@ from churnflow.data.fingerprints import hash_features
 from churnflow.errors import InputError
 
 MOST_BYTES_IN_MEMORY = 256 * 2**20
-_ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
+ENDINGS = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff"}
 _FILES_AT_ONCE, _FILES_FOR_PROGRESS = 16, 20_000
 # Each channel's mean and then its deviation, for pixels from 0 to 1.
 _NORMALIZATIONS = {"imagenet": "0.485,0.456,0.406,0.229,0.224,0.225", "unit": "0,0,0,1,1,1"}
@@ -144,7 +144,7 @@ def _uneven(which: str) -> str:
 
 def image_names(folder: Path) -> list[Path]:
     """Relative to the folder, which has one subfolder per class."""
-    names = (file.relative_to(folder) for file in sorted(folder.glob("*/**/*")) if file.suffix.lower() in _ENDINGS)
+    names = (file.relative_to(folder) for file in sorted(folder.glob("*/**/*")) if file.suffix.lower() in ENDINGS)
     if not (visible := [name for name in names if not any(part.startswith(".") for part in name.parts)]):
         raise InputError(f"{folder} has no images. An image folder has one subfolder per class.")
     return visible

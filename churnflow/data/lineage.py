@@ -35,6 +35,12 @@ class Lineage:
     def __add__(self, other: "Lineage") -> "Lineage":
         return Lineage((*self.records, *other.records), self.complete and other.complete)
 
+    @property
+    def columns(self) -> list[str]:
+        """Those by which it knows rows again."""
+        keys = (getattr(record, name, None) for record in self.records for name in ("key", "time"))
+        return [*(name for record in self.records for name in record.features), *filter(None, keys)]
+
     def find(self, data: Dataset, *, exact_only: bool = False) -> tuple[Match, "Lineage"]:
         """The part that each of the data's rows had, and the lineage of the rows that the data lacks."""
         match, rest = Match(np.full(len(data), NEW, dtype=np.uint8)), list[Record]()

@@ -2,22 +2,31 @@
 
 import glob
 import io
+import posixpath
 import re
 import tempfile
 import zipfile
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from churnflow.data.images import Decoder, image_names, read_images
+from churnflow.data.images import ENDINGS, Decoder, image_names, read_images
+from churnflow.data.locations import Location, reading
+from churnflow.data.parquet import ParquetTable, partition_table
 from churnflow.errors import InputError, listing
 from churnflow.settings import Settings
 
 ARRAY_TARGET = "y"
 _RAGGED = "its rows do not all have the same number of fields. Look for a cut-off line, a footer or a stray quote."
 _HEADER_CHARACTERS = 2_000_000
+_KINDS = {
+    ".parquet": "Parquet", ".pq": "Parquet", ".csv": "text", ".tsv": "text", ".xlsx": "workbook", ".npz": "arrays",
+    ".jsonl": "JSON Lines", ".ndjson": "JSON Lines", ".json": "JSON Lines", **dict.fromkeys(ENDINGS, "images"),
+}  # fmt: skip
 
 
 class Dialect(Settings):
@@ -31,54 +40,106 @@ class Dialect(Settings):
 
 
 class Contents(NamedTuple):
-    """`untyped` is set for a file that does not say what its cells are, so that all of them are text."""
+    """`untyped` is set for a file that does not say what its cells are, so that all of them are text.
+
+    `unread` are the columns that were not needed.
+    """
 
     table: pd.DataFrame
     array: np.ndarray | None = None
     untyped: bool = False
+    unread: tuple[str, ...] = ()
 
 
-def read(path: Path, dialect: Dialect) -> Contents:
-    if not path.exists():
-        raise InputError(f"There is no file {str(path)!r}.")
-    if path.is_file() and not path.stat().st_size:
-        raise InputError(f"There are no rows in {path.name}.")
-    endings = {ending.lower() for ending in path.suffixes[-2:]}
+def open_parquet(location: Location) -> ParquetTable | None:
+    """None if the location holds something else."""
+    with reading(location.name):
+        if any(file.startswith(f"{location.base}/_delta_log/") for file in location.hidden):
+            return ParquetTable.of_delta(location)
+        kind, files = _data_files(location)
+        return ParquetTable.of(location, files) if kind == "Parquet" else None
+
+
+def read(location: Location, dialect: Dialect, columns: Collection[str] | None = None) -> Contents:
+    """A format that stores its columns apart gives only the `columns`, if those are named."""
+    if parquet := open_parquet(location):
+        return Contents((parquet := parquet.only(columns)).read(), unread=parquet.unread)
+    kind, files = _data_files(location)
+    if kind == "images":
+        return _read_images(location, dialect)
+    parts = []
+    for file in files:
+        with reading(posixpath.basename(file)), tempfile.TemporaryDirectory() as scratch:
+            parts.append(_read_file(location.on_disk(file, scratch), kind, dialect))
+    return parts[0] if location.is_one_file else _joined(parts, location, files)
+
+
+def _kind(file: str) -> str | None:
+    endings = (ending.lower() for ending in PurePosixPath(file).suffixes[-2:])
+    return next((_KINDS[ending] for ending in endings if ending in _KINDS), None)
+
+
+def _data_files(location: Location) -> tuple[str, list[str]]:
+    """What the location holds, and the files of that kind. A README beside them is no data."""
+    if location.is_one_file:
+        kind = _kind(location.files[0])
+        return "text" if kind in (None, "images") else str(kind), list(location.files)
+    if any("/.hoodie/" in file or file.endswith(".metadata.json") for file in (*location.files, *location.hidden)):
+        raise InputError(
+            f"{location.name} is an Iceberg or Hudi table, whose files include rows that were replaced or deleted. "
+            "Export it as Parquet or Delta."
+        )
+    kinds = Counter(filter(None, map(_kind, location.files)))
+    if not kinds:
+        # Hive and Athena give their Parquet files no ending.
+        if files := [file for file in location.files if not PurePosixPath(file).suffix]:
+            return "Parquet", files
+        raise InputError(f"{location.name} has no tables or images. An image folder has one subfolder per class.")
+    in_subfolders = [
+        file for file in location.files if _kind(file) == "images" and "/" in file[len(location.base) + 1 :]
+    ]
+    kinds.pop("images", None)
+    if len(in_subfolders) >= kinds.total():
+        return "images", in_subfolders
+    if len(kinds) > 1:
+        raise InputError(f"{location.name} has files of several kinds: {listing(kinds)}. Pick one with a glob.")
+    return next(iter(kinds)), [file for file in location.files if _kind(file) in kinds]
+
+
+def _read_file(path: Path, kind: str, dialect: Dialect) -> Contents:
     try:
-        if endings & {".parquet", ".pq"}:
-            return Contents(_read_parquet(path))
-        if path.is_dir():
-            return _read_images(path, dialect)
-        if ".npz" in endings:
+        if kind == "arrays":
             return _read_arrays(path)
-        if endings & {".jsonl", ".ndjson", ".json"}:
+        if kind == "JSON Lines":
             exact = {"dtype": False, "precise_float": True}
             encoding = "utf-8-sig" if dialect.encoding == "utf-8" else dialect.encoding
             return Contents(pd.read_json(path, lines=True, encoding=encoding, **exact))
-        if ".xlsx" in endings:
+        if kind == "workbook":
             cells = pd.read_excel(path, header=None, dtype=object, na_filter=False)
             # A workbook's numbers have no decimal mark of their own.
             cells = cells.map(lambda cell: str(cell).replace(".", dialect.decimal) if type(cell) is float else cell)
             return Contents(_below_title(cells), untyped=True)
         return Contents(_read_delimited(path, dialect), untyped=True)
-    except InputError:
-        raise
     except UnicodeError as error:
         raise InputError(
             f"{path.name} is not {dialect.encoding} text. Name its encoding, as in --encoding cp1252."
         ) from error
-    except (OSError, ValueError, EOFError, LookupError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path.name}: {str(error).splitlines()[0]}") from error
+    except zipfile.BadZipFile as error:
+        raise ValueError(str(error)) from error
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    table = pd.read_parquet(path)
-    table = table.reset_index(drop=not any(table.index.names))
-    # pandas makes floats of integers with gaps, which rounds long ids.
-    rounded = [name for name, column in table.items() if column.dtype == float and column.abs().max() >= 2**53]
-    if rounded:
-        table = table.assign(**pd.read_parquet(path, columns=rounded, dtype_backend="pyarrow").reset_index(drop=True))
-    return table
+def _joined(parts: Sequence[Contents], location: Location, files: Sequence[str]) -> Contents:
+    """One after another, with the values in their folders' names."""
+    first, keys = parts[0], partition_table(location, files).to_pandas()
+    for part, file in zip(parts, files, strict=True):
+        shapes = [None if one.array is None else one.array.shape[1:] for one in (first, part)]
+        # JSON Lines leaves out a field that is empty, but a text file with other columns may have lost its header.
+        if shapes[0] != shapes[1] or (first.untyped and set(part.table) != set(first.table)):
+            raise InputError(f"{file} does not have the same columns as {files[0]}.")
+    table, rows = pd.concat([part.table for part in parts], ignore_index=True), [len(part.table) for part in parts]
+    table = table.assign(**{name: keys[name].repeat(rows).array for name in keys if name not in table})
+    array = None if first.array is None else np.concatenate([np.asarray(part.array) for part in parts])
+    return Contents(table, array, first.untyped)
 
 
 def _read_delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -161,7 +222,9 @@ def from_arrays(x: np.ndarray, **columns: np.ndarray) -> Contents:
     return Contents(table.assign(x=x)) if x.ndim == 1 else Contents(table, x)
 
 
-def _read_images(folder: Path, dialect: Dialect) -> Contents:
+def _read_images(location: Location, dialect: Dialect) -> Contents:
+    if not (folder := Path(location.origin.uri)).is_dir():
+        raise InputError(f"Images are read from a whole folder on this machine, so copy {location.origin.uri} to one.")
     names = image_names(folder)
     table = pd.DataFrame({ARRAY_TARGET: [name.parts[0] for name in names], "file": list(map(str, names))})
     return Contents(table, read_images(folder, names, Decoder.of(dialect.image_size, dialect.normalize)))

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from churnflow.data.dataset import Dataset
+from churnflow.data.fingerprints import mix
+from churnflow.data.folds import uniform
 from churnflow.errors import InputError
 from churnflow.runtime.values import key_of
 
@@ -27,19 +29,30 @@ def allocate(available: np.ndarray, wanted: np.ndarray, size: int) -> np.ndarray
     return counts
 
 
-def draw(table: pd.DataFrame, strata: pd.Series, wanted: dict[str, float], size: int, seed: int) -> pd.DataFrame:
-    """A shuffled sample with two more columns: each row's stratum, and that stratum's share of the log."""
-    members = strata.groupby(strata.to_numpy(), sort=True).indices
+def priorities(numbers: np.ndarray, seed: int) -> np.ndarray:
+    """A random one for each row number, whoever asks. The rows with the lowest are a fair sample.
+
+    They are exponential, so that those over the rows' weights give a weighted one.
+    """
+    return -np.log1p(-uniform(mix(mix(numbers.astype(np.uint64)) + np.uint64(seed))))
+
+
+def draw(
+    strata: np.ndarray, numbers: np.ndarray, counts: np.ndarray, wanted: dict[str, float], size: int, seed: int
+) -> pd.DataFrame:
+    """A shuffled sample of the rows, by their `numbers`: each one's stratum, and that stratum's share of the log.
+
+    Each row stands for `counts` rows of the log.
+    """
+    members, priority = pd.Series(strata).groupby(strata, sort=True).indices, priorities(numbers, seed)
     if size < len(members):
         raise InputError(f"The size must be at least {len(members)}, the number of strata, got {size}.")
-    available = np.array([len(rows) for rows in members.values()])
-    counts = allocate(available, np.array([wanted.get(name, 1.0) for name in members]), size)
-    random = np.random.default_rng(seed)
-    drawn = [random.choice(rows, count, replace=False) for rows, count in zip(members.values(), counts, strict=True)]
-    rows = random.permutation(np.concatenate(drawn))
-    names = strata.iloc[rows].to_numpy()
-    shares = {name: len(rows) / len(table) for name, rows in members.items()}
-    return table.iloc[rows].assign(**{STRATUM: names, SHARE: [shares[name] for name in names]})
+    available = np.array([int(counts[rows].sum()) for rows in members.values()])
+    sizes = allocate(available, np.array([wanted.get(name, 1.0) for name in members]), size)
+    drawn = [rows[np.argsort(priority[rows])[:count]] for rows, count in zip(members.values(), sizes, strict=True)]
+    rows = np.random.default_rng(seed).permutation(np.concatenate(drawn))
+    shares = dict(zip(members, available / available.sum(), strict=True))
+    return pd.DataFrame({STRATUM: strata[rows], SHARE: [shares[name] for name in strata[rows]]}, index=numbers[rows])
 
 
 def carried_design(data: Dataset) -> dict[str, float] | None:

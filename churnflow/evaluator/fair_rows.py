@@ -33,15 +33,6 @@ class FairRows:
         parts += [model.score(self.rows.take(unseen))] if len(unseen) else []
         return join(parts).take(np.argsort(np.append(seen, unseen)))
 
-    @property
-    def notes(self) -> list[str]:
-        left_out = f"Left {self.left_out:,} rows out of the judging, because a model was trained or chosen on them."
-        return ([left_out] if self.left_out else []) + [
-            f"{model.loaded.name} is a refit that trained on {mask.sum():,} of these rows. There it is judged by the "
-            "out-of-sample predictions of its rehearsal."
-            for model, mask in self.rehearsed.items()
-        ]
-
 
 def fair_rows(data: Dataset, models: Sequence[Model], options: Options) -> FairRows:
     """Without the rows on which any of the models was trained or chosen, unless its rehearsal answers for them."""
@@ -61,9 +52,5 @@ def fair_rows(data: Dataset, models: Sequence[Model], options: Options) -> FairR
     for model, rehearsal in refits.items():
         if len(rows := np.flatnonzero(seen[model] & is_free)):
             unfit[rows] |= rehearsal.find(data.take(rows)) < 0
-    if unfit.all():
-        otherwise = "" if options.unseen else " If they only resemble old ones, pass --unseen."
-        otherwise += " A refit can be judged on its own table only where the rows are unchanged." if refits else ""
-        raise InputError(f"The models have seen all {len(data):,} rows of {data.name}. Judge on new rows.{otherwise}")
     rehearsed = {model: mask[~unfit] for model, mask in seen.items() if mask[~unfit].any()}
     return FairRows(data.take(np.flatnonzero(~unfit)) if unfit.any() else data, int(unfit.sum()), rehearsed)

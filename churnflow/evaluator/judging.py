@@ -10,6 +10,7 @@ from churnflow.comparison import Comparison, compare
 from churnflow.comparison.slices import is_cut_up
 from churnflow.comparison.view import EVERY_ROLE, ROLES
 from churnflow.data.dataset import Dataset
+from churnflow.evaluator.merged_rows import MergedRows
 from churnflow.evaluator.options import Options
 from churnflow.promotion.policy import Policy
 from churnflow.report import markdown
@@ -39,8 +40,8 @@ def judge(data: Dataset, predictions: Mapping[str, Any], options: Options, polic
         candidate_threshold=options.candidate_threshold,
         cutoffs=options.cutoffs,
         alert_rate=options.alert_rate,
-        check_labels=not options.accepted(data) & {data.target, *stored},
-        **options.design(data),
+        check_labels=not options.accepted(data.examples) & {data.target, *stored},
+        **options.design(data) | (data.design if isinstance(data, MergedRows) else {}),
     )
     if policy:
         policy.check_inputs(comparison)
@@ -87,7 +88,7 @@ def flipped_rows(comparison: Comparison, data: Dataset, columns: Sequence[str]) 
     """Bad flips first, with no other cells than those of `columns`. `row` counts from 0 in the data as it was given."""
     # An image folder's rows have their files' names.
     wanted = [*columns, *([] if data.array is None else ["file"])]
-    labels = dict.fromkeys(data.label_of(name) for name in wanted if data.has([name]))
+    labels = data.examples.labels_among(wanted)[:_MOST_COLUMNS]
     coded, names = comparison.coded, np.array(comparison.classes, dtype=object)
     old, new = (coded.answers[role].labels for role in ROLES)
     rows = np.flatnonzero(old != new)
@@ -96,7 +97,7 @@ def flipped_rows(comparison: Comparison, data: Dataset, columns: Sequence[str]) 
         kinds = np.select([old[rows] == coded.labels[rows], new[rows] == coded.labels[rows]], [0, 1], 2)
     order = np.argsort(kinds, kind="stable")
     kept = pd.Series(order).groupby(kinds[order]).head(_MOST_FLIPS // max(1, len(np.unique(kinds)))).to_numpy()
-    rows, shown = rows[kept], data.table.iloc[rows[kept]][list(labels)[:_MOST_COLUMNS]]
+    rows, shown = rows[kept], data.shown(rows[kept], labels)
     shown = shown.assign(
         **{name: shown[name].map(key_of, na_action="ignore") for name in shown if shown[name].dtype == object}
     )

@@ -1,6 +1,6 @@
 """What users can say about a comparison, whichever way they ask for one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 from pydantic import AliasChoices, Field, field_validator
@@ -109,9 +109,13 @@ class Options(Dialect):
         names = self.id, self.group, self.time, self.weight_column, self.strata_column, *self.slices
         return [name for name in names if name]
 
-    def read(self, source: Source, target: Any) -> Dataset:
-        """The rows, with the columns that these options name set apart from the features."""
-        return self.mark(load(source, target, self))
+    def needing(self, columns: Collection[str] | None) -> list[str] | None:
+        """Those and the ones that these options name. None stands for all."""
+        return None if columns is None else [*columns, *self.columns, *self.accept]
+
+    def read(self, source: Source, target: Any, columns: Collection[str] | None = None) -> Dataset:
+        """The rows, with the columns that these options name set apart. Only the other `columns` need be read."""
+        return self.mark(load(source, target, self, columns=self.needing(columns)))
 
     def mark(self, data: Dataset) -> Dataset:
         for name in (*self.slices, *(self.accept if data.array is None else ())):

@@ -19,7 +19,7 @@ from churnflow.evaluator.extra_metrics import own_functions
 from churnflow.evaluator.golden import read_golden, with_golden
 from churnflow.evaluator.judging import judge, log_files
 from churnflow.evaluator.options import Options
-from churnflow.evaluator.predicting import Predicted, predict
+from churnflow.evaluator.predicting import Predicted, load_models, predict
 from churnflow.report.page import Context
 from churnflow.tracking import Run
 
@@ -102,14 +102,14 @@ def evaluate(
         data = load(features.assign(**{dataset.targets_name: labels}), dataset.targets_name)
     else:
         data = load(features, labels)
-    predicted = predict(options.mark(data), models, columns, options)
+    predicted = predict(options.mark(data), load_models(models, columns), columns, options)
     for line in predicted.notes:
         note(line)
     comparison = judge(predicted.rows, predicted.answers, options.at_threshold_of(predicted.models.get("champion")))
     if cases := read_golden(golden, data, options):
         if model is None:
             predicted = replace(predicted, stored=predicted.stored | {"candidate": dataset.predictions_name})
-        comparison = with_golden(comparison, cases, predicted.on_other_rows(cases), options)
+        comparison = with_golden(comparison, cases, predicted.on_other_rows(cases, options), options)
     meanings = _meanings(dataset, predicted.rows.table, config.get("col_mapping") or {})
     functions = own_functions(extra_metrics, comparison, meanings, takes_scores=_gives_scores(predicted, comparison))
     comparison = comparison.extended(metrics=functions)

@@ -1,7 +1,9 @@
 """Fetching a model's files and loading them, with errors that name the cause."""
 
+import io
 import re
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +24,7 @@ from churnflow.flavors import Adapter, adapter_for
 from churnflow.flavors.finding import prepare_libraries
 from churnflow.flavors.saving import quiet_mlflow
 from churnflow.models.card import Card, StoredThreshold
-from churnflow.models.contents import content_hash
+from churnflow.models.contents import content_hash, zipped
 from churnflow.models.trained import TrainedModel
 from churnflow.runtime.external import load_pyfunc, native_model
 
@@ -44,6 +46,12 @@ class LoadedModel:
     content: str | None = None
     declared_rows: Lineage | None = None
     scratch: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the files, since only the driver talks to MLflow."""
+        if self.folder is None:
+            return LoadedModel, (self.name, self.pyfunc)
+        return _unzipped, (self.name, zipped(self.folder), self.declared_rows)
 
     @cached_property
     def card(self) -> Card | None:
@@ -84,8 +92,36 @@ class LoadedModel:
         return getattr(getattr(self.pyfunc, "metadata", None), "signature", None)
 
     @property
+    def needed_columns(self) -> tuple[str, ...] | None:
+        """Those that it takes, and by which it knows its rows again. None if it does not name its inputs."""
+        schema = getattr(self.signature, "inputs", None)
+        names: tuple[Any, ...]
+        if self.card:
+            split = self.card.split
+            names = self.card.inputs and (*self.card.inputs, *split.features, split.id, split.group, split.time)
+        elif schema is None or (schema.is_tensor_spec() and len(schema.inputs) == 1):
+            names = tuple(self.adapter.column_names())
+        else:
+            names = tuple(schema.input_names()) if schema.has_input_names() else ()
+        if not names or not all(isinstance(name, str | None) for name in names):
+            return None
+        return *filter(None, names), *self.lineage.columns
+
+    @property
     def requirements(self) -> tuple[str, ...]:
         return _requirements(self.folder)
+
+
+def _unzipped(name: str, content: bytes, declared_rows: Lineage | None) -> LoadedModel:
+    scratch = TemporaryDirectory(prefix="churnflow-")
+    zipfile.ZipFile(io.BytesIO(content)).extractall(scratch.name)
+    return replace(load(scratch.name, "model"), name=name, declared_rows=declared_rows, scratch=scratch)
+
+
+def needed_columns(models: Iterable[LoadedModel], *others: str | None) -> list[str] | None:
+    """All that must be read for these models, with the `others`. None stands for every column."""
+    each = [model.needed_columns for model in models]
+    return None if None in each else [*filter(None, others), *(name for names in each for name in names or ())]
 
 
 def load(source: Any, role: str) -> LoadedModel:

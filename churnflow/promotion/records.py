@@ -76,7 +76,9 @@ class Record:
         metrics = {
             name: value and round(value, 6) for name, value in self.metrics.items() if name in _ESSENTIAL_METRICS
         }
-        content = asdict(self) | more | {"metrics": metrics, "sketch": self.sketch[:_ESSENTIAL_SKETCH_ROWS]}
+        content: dict[str, Any] = (
+            asdict(self) | more | {"metrics": metrics, "sketch": self.sketch[:_ESSENTIAL_SKETCH_ROWS]}
+        )
         content |= {"whole": False, "reason": self.reason[:_MAX_CHARACTERS]}
         del content["report"], content["data_hash"]
         spare = iter(("metrics", "sketch", "champion_hash", "who", "run_id", "threshold"))
@@ -91,7 +93,8 @@ class Record:
     def parse(cls, content: dict[str, Any]) -> "Record":
         require_known_format(content)
         threshold = content.get("threshold") and StoredThreshold(*content["threshold"])
-        return cls(**{"who": "unknown"} | content | {"threshold": threshold, "format": FORMAT})
+        content = {"who": "unknown"} | content
+        return cls(**content | {"threshold": threshold, "format": FORMAT})
 
 
 def require_known_format(content: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ import psutil
 from churnflow.environment import environment
 from churnflow.errors import ChurnflowError, InputError
 
-REAL_HOME = "CHURNFLOW_REAL_HOME"
+_REAL_HOME = "CHURNFLOW_REAL_HOME"
 
 # Tune asks for workers with variables of its own, so those started in advance would go unused.
 _NO_IDLE_WORKERS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
@@ -54,6 +54,12 @@ def ray_session(address: str | None = None) -> Iterator[None]:
                 yield
         finally:
             _on_terminate(before)
+
+
+def use_real_home() -> None:
+    """For a worker of a local Ray, which has started with a private one."""
+    if _REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ["USERPROFILE"] = os.environ[_REAL_HOME]
 
 
 def _on_terminate(handler: object) -> None:
@@ -98,7 +104,7 @@ def _local() -> Iterator[None]:
     inherited = {
         "HOME": home,
         "USERPROFILE": home,
-        REAL_HOME: str(Path.home()),
+        _REAL_HOME: str(Path.home()),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
         "MLFLOW_RUN_ID": None,

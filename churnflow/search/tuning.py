@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from churnflow.environment import environment
 from churnflow.errors import Failure, InputError
 from churnflow.runtime.scorers import DEVICE
-from churnflow.search.cluster import REAL_HOME
+from churnflow.search.cluster import use_real_home
 from churnflow.search.cohorts import WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.devices import fall_back, gpu_problem, is_built_for_the_gpus_here
@@ -92,8 +92,7 @@ def _trial(
     sys.path += [path for path in paths if path not in sys.path]
     # As in the command: loading torch is much quicker without frequent collections.
     gc.set_threshold(200_000)
-    if REAL_HOME in os.environ:
-        os.environ["HOME"] = os.environ["USERPROFILE"] = os.environ[REAL_HOME]
+    use_real_home()
     reported = saved = time.monotonic()
 
     def send(done: float, state: Any, finished: bool = False) -> None:

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 from churnflow.comparison.metrics import SERVING_METRICS
+from churnflow.data.locations import without_secrets
 from churnflow.evaluator.options import Options
 from churnflow.promotion.decision import Decision, Finding
 from churnflow.promotion.policy import Policy
@@ -32,7 +33,7 @@ def command(name: str, registry: Registry, **options: Any) -> str:
 
 
 def file_name(source: Any) -> str:
-    return str(source) if isinstance(source, str | PathLike) else "FILE"
+    return without_secrets(source) if isinstance(source, str | PathLike) else "FILE"
 
 
 def stated_options(options: Options) -> dict[str, Any]:

@@ -51,6 +51,7 @@ def judge_challenger(
     promote: bool,
 ) -> RetrainResult:
     sources, context = request.sources, summary.for_report()
+    run.log_datasets(prepared.data.origins, "evaluation" if prepared.candidate else "training")
     run.log_tables({"candidates.json": summary.candidates})
     run.log_bytes(context.trade_off or b"", "accuracy_vs_churn.png")
     if sources.declares_training_rows and (rows := prepared.champion.loaded.declared_rows):

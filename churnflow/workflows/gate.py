@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from churnflow.data.dataset import Dataset
-from churnflow.data.fingerprints import hash_features
 from churnflow.evaluator.judging import REPORT, log_files
 from churnflow.evaluator.options import Options
 from churnflow.models.drop_in import differences
@@ -81,7 +80,7 @@ class Gate:
         )
         entry = replace(self._entry(run, candidate, version, comparison.metrics), refit=rehearsed)
         attempt = tries.count(run, self.registry.name, entry, ledger.read(self.registry).records)
-        gaps = differences(self.champion, candidate, self.rows, pyfunc_only=self.pyfunc_only)
+        gaps = differences(self.champion, candidate, self.rows.examples, pyfunc_only=self.pyfunc_only)
         decision = self.policy.decide(comparison, attempt=attempt, differences=gaps).with_findings(*doubts)
         context = replace(context, title=f"{self.registry.name}: version {version} against {self.champion_version}")
         details = {
@@ -143,7 +142,7 @@ class Gate:
             reason="",
             metrics=json_ready({name: metrics[name] for name in _IN_HISTORY if name in metrics}),
             data_hash=self.rows.digest,
-            sketch=sketch_of(hash_features(self.rows.features, self.champion.inputs.columns)),
+            sketch=sketch_of(self.rows.feature_hashes(self.champion.inputs.columns)),
             champion_hash=self.champion.loaded.content,
             candidate_hash=candidate.loaded.content,
             threshold=candidate.declared_threshold,

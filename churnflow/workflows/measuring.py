@@ -28,4 +28,6 @@ def measure(
     if golden is not None:
         on_golden = {"champion": champion.score(golden), "candidate": candidate.score(golden)}
         comparison = with_golden(comparison, golden, on_golden, options)
-    return comparison.extended(facts=cost_ratios(champion, candidate, rows) if policy.needs_serving_cost else None)
+    return comparison.extended(
+        facts=cost_ratios(champion, candidate, rows.examples) if policy.needs_serving_cost else None
+    )

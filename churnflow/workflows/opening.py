@@ -10,7 +10,7 @@ from churnflow.errors import InputError, listing
 from churnflow.evaluator.options import Options
 from churnflow.models.card import Card, StoredThreshold
 from churnflow.models.casting import cast
-from churnflow.models.loading import LoadedModel, load_with_files
+from churnflow.models.loading import LoadedModel, load_with_files, needed_columns
 from churnflow.models.model import Model, open_model
 from churnflow.workflows.request import Request
 
@@ -55,23 +55,25 @@ def open_models(
             "Name those rows with --trained-on FILE, or with --trained-until TIME and --time COLUMN. Or name rows that "
             "it never saw with --holdout FILE, or pass --unseen if it saw none of these."
         )
-    data, holdout = sources.labelled(options, request.config)
+    files = candidate or (
+        load_with_files(request.student.source, "student") if request.student.is_trained_model else None
+    )
+    config = request.config
+    columns = needed_columns(filter(None, (loaded, files)), *config.add_columns, config.training_weights)
+    data, holdout = sources.labelled(options, config, columns)
     champion = open_model(loaded, data, options.hints("champion", pyfunc_only=request.pyfunc_only).or_else(threshold))
     if sources.declares_training_rows:
         declared = sources.champions_rows(data, () if data.array is not None else champion.inputs.columns, options)
         champion = replace(champion, loaded=replace(loaded, declared_rows=declared))
         # For a candidate too, those are all the rows that it has seen.
-        candidate = candidate and replace(candidate, declared_rows=Lineage())
+        files = replace(candidate, declared_rows=Lineage()) if candidate else files
 
-    files = candidate or (
-        load_with_files(request.student.source, "student") if request.student.is_trained_model else None
-    )
     # Production will put its threshold on whichever model it serves.
     hints = options.hints("candidate").or_else(champion.declared_threshold)
     second = open_model(files, data, hints) if files else None
     added = _added_columns(champion, second, data, request)
     names = () if data.array is not None else (*champion.inputs.columns, *added)
-    unused = [name for name in data.feature_names if name not in map(data.label_of, names)]
+    unused = [name for name in (*data.feature_names, *data.unread) if name not in map(data.label_of, names)]
     return Opened(
         champion=champion,
         template=None if candidate else second,

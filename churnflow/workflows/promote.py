@@ -1,26 +1,28 @@
 """`promote`: judge any registered version against the champion, and move the alias if it passes."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from churnflow.comparison.view import ROLES
 from churnflow.data.dataset import Dataset
 from churnflow.errors import InputError
-from churnflow.evaluator.fair_rows import FairRows, fair_rows
+from churnflow.evaluator.answering import Answering
 from churnflow.evaluator.golden import read_golden
 from churnflow.evaluator.judging import judge
 from churnflow.evaluator.options import Options
+from churnflow.evaluator.predicting import Predicted, answered
+from churnflow.evaluator.streaming import Stream
 from churnflow.models.card import StoredThreshold
 from churnflow.models.fitness import ColumnChanges
 from churnflow.models.hints import ModelHints
-from churnflow.models.loading import LoadedModel, load
+from churnflow.models.loading import LoadedModel, load, needed_columns
 from churnflow.models.model import Model, open_model
 from churnflow.promotion import ledger
 from churnflow.promotion.decision import Finding
-from churnflow.promotion.policy import Policy
 from churnflow.promotion.records import Record
 from churnflow.promotion.registry import CHALLENGER, Registry
 from churnflow.report.page import Context
-from churnflow.runtime.predictions import Predictions
 from churnflow.tracking import start_run
 from churnflow.workflows import advice
 from churnflow.workflows.champion import load_version
@@ -29,6 +31,7 @@ from churnflow.workflows.gate import BASELINE_TAG, FORMAT_1_BASELINE_TAG, Gate
 from churnflow.workflows.request import Request
 from churnflow.workflows.results import PromoteResult
 from churnflow.workflows.rows import threshold_notes
+from churnflow.workflows.streams import open_rows
 
 
 def promote(
@@ -40,8 +43,17 @@ def promote(
     version, state = registry.resolve(candidate or CHALLENGER), ledger.read(registry)
     ledger.report_outside(state.unsaved)
     _check_roles(registry, state.champion, version, first)
-    given = stated.read(request.sources.data, request.sources.target).require_labels()
-    golden = read_golden(request.sources.golden, given, stated)
+    new_files, tags = load_version(registry, version, "candidate"), registry.version(version).tags
+    old_files = None if state.champion is None else _try_to_load(registry, state.champion)
+    given, stream = open_rows(
+        request.sources.data,
+        request.sources.target,
+        stated,
+        needed_columns(files for files in (old_files, new_files) if isinstance(files, LoadedModel)),
+        ray_address=request.ray_address,
+        needs_every_row=bool(rules.own_metrics),
+    )
+    golden = read_golden(request.sources.golden, given.require_labels(), stated)
     again = {
         "data": advice.file_name(request.sources.data),
         "target": given.target,
@@ -50,56 +62,56 @@ def promote(
     }
     again |= {"pyfunc_only": pyfunc_only, **advice.stated_options(stated)}
 
-    new_files = load_version(registry, version, "candidate")
     pyfunc_only |= bool(new_files.card and new_files.card.pyfunc_only)
-    old_files = None if state.champion is None else _try_to_load(registry, state.champion)
     hints = _hints(stated, _stored_threshold(state, version, old_files, new_files), pyfunc_only)
     new = open_model(new_files, given, hints["candidate"])
     if state.champion is None:
-        return _first(registry, new, version, given, stated, dry_run)
+        return _first(registry, new, version, given, stream, stated, dry_run)
+    group = new_files.card.split.group if new_files.card else None
+    options = stated.grouped_by(group if group and given.has([group]) else None)
     try:
         if not isinstance(old_files, LoadedModel):
             raise InputError(old_files)
-        old = open_model(old_files, given, hints["champion"])
-        fair = fair_rows(given, (old, new), stated)
-        notes = [*fair.notes, *_changes(rows := fair.rows, {"champion": old, "candidate": new}, stated)]
-        known = {"champion": fair.score(old)}
+        models = {"champion": (old := open_model(old_files, given, hints["champion"])), "candidate": new}
+        answering = Answering(options=options, models=models, judged=ROLES, sketched=old.inputs.columns)
+        baseline_uri = tags.get(BASELINE_TAG) or tags.get(FORMAT_1_BASELINE_TAG)
+        predicted, problem = _with_baseline(given, stream, answering, baseline_uri, hints["baseline"])
     except InputError as error:
         if force is None:
             raise InputError(f"{error} To promote with no comparison, pass --force REASON.") from error
-        return _unjudged(registry, state.champion, new, version, given, f"{force} (Not judged: {error})", dry_run)
+        # The candidate must still answer.
+        rows = _alone(new, given, stream, stated).rows
+        return _unjudged(registry, state.champion, new, version, rows, f"{force} (Not judged: {error})", dry_run)
 
-    tags = registry.version(version).tags
-    baseline_uri = tags.get(BASELINE_TAG) or tags.get(FORMAT_1_BASELINE_TAG)
-    baseline, doubts = _baseline(baseline_uri, fair, new, hints["baseline"], rules)
-    group = new_files.card.split.group if new_files.card else None
     gate = Gate(
         registry=registry,
         champion=old,
         champion_version=state.champion,
-        rows=rows,
+        rows=predicted.rows,
         golden=golden,
-        options=stated.grouped_by(group if group and rows.has([group]) else None),
+        options=options,
         policy=rules,
         pyfunc_only=pyfunc_only,
         report_files=request.report_files,
         again=again,
     )
-    context = Context(notes=[*threshold_notes(old, stated), *notes])
+    context = Context(notes=[*threshold_notes(old, stated), *predicted.notes])
     with start_run(registry.client, f"promote {registry.name}") as run:
+        run.log_datasets(given.origins, "evaluation")
         result = gate.meet(
             run,
             new,
             version,
-            known | {"candidate": fair.score(new)} | baseline,
+            predicted.answers,
             context,
             move=not dry_run,
             record=not dry_run,
             force=force,
-            rehearsed=new in fair.rehearsed,
-            doubts=doubts,
+            rehearsed="candidate" in predicted.rehearsed,
+            # A rule that cannot be checked must not pass.
+            doubts=[Finding("Baseline", "unsettled", problem, blocking=rules.needs_baseline)] if problem else [],
         )
-    return replace(result, left_out=fair.left_out)
+    return replace(result, left_out=predicted.left_out)
 
 
 def _check_roles(registry: Registry, champion: str | None, version: str, first: bool) -> None:
@@ -140,7 +152,7 @@ def _hints(stated: Options, stored: StoredThreshold | None, pyfunc_only: bool) -
     return {role: found.or_else(stored) for role, found in (hints | {"baseline": stated.hints("baseline")}).items()}
 
 
-def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[str]:
+def _changes(models: dict[str, Model], options: Options, rows: Dataset) -> list[str]:
     findings = ColumnChanges(options.accepted(rows))
     for role, model in models.items():
         changes_for_model(findings, model, role, rows)
@@ -148,26 +160,35 @@ def _changes(rows: Dataset, models: dict[str, Model], options: Options) -> list[
     return findings.notes()
 
 
-def _baseline(
-    uri: str | None, fair: FairRows, candidate: Model, hints: ModelHints, policy: Policy
-) -> tuple[dict[str, Predictions], list[Finding]]:
-    """Its answers, or else a finding, since a rule that cannot be checked must not pass."""
-    if uri is None:
-        return {}, []
+def _with_baseline(
+    rows: Dataset, stream: Stream | None, answering: Answering, uri: str | None, hints: ModelHints
+) -> tuple[Predicted, str | None]:
+    """The answers of all three models. Or of two, and why the candidate's baseline gives none."""
+    check, problem = partial(_changes, answering.models, answering.options), None
     try:
-        return {"baseline": fair.score(open_model(load(uri, "baseline"), fair.rows, hints), like=candidate)}, []
+        if uri is not None:
+            models = answering.models | {"baseline": open_model(load(uri, "baseline"), rows, hints)}
+            return answered(rows, stream, replace(answering, models=models), check), None
     except InputError as error:
-        return {}, [Finding("Baseline", "unsettled", str(error), blocking=policy.needs_baseline)]
+        # If the baseline is not to blame, the same error comes again.
+        problem = str(error)
+    return answered(rows, stream, answering, check), problem
 
 
 def _first(
-    registry: Registry, candidate: Model, version: str, rows: Dataset, options: Options, dry_run: bool
+    registry: Registry,
+    candidate: Model,
+    version: str,
+    rows: Dataset,
+    stream: Stream | None,
+    options: Options,
+    dry_run: bool,
 ) -> PromoteResult:
-    answers = candidate.score(rows)
-    measured = judge(rows, {"champion": answers, "candidate": answers}, options).metrics
+    found = _alone(candidate, rows, stream, options)
+    measured = judge(found.rows, dict.fromkeys(ROLES, found.answers["candidate"]), options).metrics
     metrics = {"candidate_accuracy": measured["candidate_accuracy"]}
     entry = Record("first", registry.alias, None, version, "The first champion, by --first.", "promote")
-    _move(registry, replace(entry, metrics=dict(metrics)), candidate, rows, dry_run)
+    _move(registry, replace(entry, metrics=dict(metrics)), candidate, found.rows, dry_run)
     told = (
         f"Version {version} {'would become' if dry_run else 'is now'} {registry.name}@{registry.alias}. "
         "There was none to compare with."
@@ -177,12 +198,15 @@ def _first(
     )
 
 
+def _alone(candidate: Model, rows: Dataset, stream: Stream | None, options: Options) -> Predicted:
+    return answered(rows, stream, Answering(options=options, models={"candidate": candidate}), lambda _: [])
+
+
 def _unjudged(
     registry: Registry, champion: str, candidate: Model, version: str, rows: Dataset, reason: str, dry_run: bool
 ) -> PromoteResult:
-    """A forced move when no comparison can be made. The candidate must still load and answer."""
+    """A forced move when no comparison can be made."""
     entry = Record("force", registry.alias, champion, version, reason, "inconclusive")
-    candidate.score(rows)
     _move(registry, entry, candidate, rows, dry_run)
     moved = advice.after_move(registry, champion, version, forced=True)
     return PromoteResult(

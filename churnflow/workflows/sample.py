@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,17 @@ from churnflow.comparison.coding import Coded, code
 from churnflow.comparison.transfer import CELLS, confusion_cell
 from churnflow.comparison.view import ROLES
 from churnflow.data import sampling
-from churnflow.data.dataset import Dataset, Source
+from churnflow.data.dataset import Dataset, Source, load
+from churnflow.data.locations import Location
+from churnflow.data.reading import open_parquet
 from churnflow.errors import InputError, unknown
+from churnflow.evaluator.merged_rows import MergedRows
 from churnflow.evaluator.options import Options
-from churnflow.evaluator.predicting import predict
+from churnflow.evaluator.predicting import load_models, predict
+from churnflow.models.loading import needed_columns
 from churnflow.workflows.report_files import require_writable
 from churnflow.workflows.results import SampleResult
+from churnflow.workflows.streams import open_rows
 
 DESIGNS = "class", "cell", "disagreement"
 # Rows on which the models agree say nothing of the change, but some are needed for accuracy itself.
@@ -34,6 +39,7 @@ def sample(
     models: Mapping[str, Any],
     columns: Mapping[str, str | None],
     seed: int,
+    ray_address: str | None,
 ) -> SampleResult:
     """`models` and `columns` are by role."""
     if design not in DESIGNS:
@@ -46,25 +52,39 @@ def sample(
         require_writable(Path(out))
     if design == "cell" and target is None:
         raise InputError("The design 'cell' needs --target, to know where the champion is right.")
-    rows = stated.read(data, target)
+    roles = {"disagreement": ROLES, "cell": ROLES[:1], "class": ROLES[:1] if target is None else ()}[design]
+    files = load_models(models, columns, roles)
+    needed = needed_columns(files.values(), *columns.values())
+    rows, stream = open_rows(data, target, stated, needed, ray_address=ray_address)
     if rows.array is not None or any(part is not None for part in stated.design(rows).values()):
         raise InputError("`sample` draws from a table in which every row counts the same, with no weights or strata.")
-    roles = {"disagreement": ROLES, "cell": ROLES[:1], "class": ROLES[:1] if target is None else ()}[design]
-    predicted = predict(rows, models, columns, stated, roles, for_judging=False)
+    stream = stream and stream.drawing(size, seed)
+    predicted = predict(rows, files, columns, stated, stream=stream, roles=roles, for_judging=False)
+    kept = predicted.rows
+    numbers, counts = (kept.numbers, kept.counts) if isinstance(kept, MergedRows) else (np.arange(len(kept)), None)
     thresholds = {"champion": stated.champion_threshold, "candidate": stated.candidate_threshold}
     coded = code(
-        rows.labels if rows.target else None,
-        predicted.answers or {"champion": rows.labels},
+        kept.labels if kept.target else None,
+        predicted.answers or {"champion": kept.labels},
         classes=stated.classes,
         positive=stated.positive,
         thresholds=thresholds,
         check_labels=not stated.accepted(rows),
+        counts=counts,
     )
     wanted = {"agree": _AGREEING_SHARE, "disagree": 1 - _AGREEING_SHARE} if design == "disagreement" else {}
-    drawn = sampling.draw(rows.table, pd.Series(_strata(design, coded)), wanted, size, seed)
+    counts = np.ones(len(numbers)) if counts is None else counts
+    marks = sampling.draw(_strata(design, coded), numbers, counts, wanted, size, seed)
+    positions = marks.index.to_numpy()
+    if stream or rows.unread:
+        # Whoever labels the rows needs every column.
+        table = open_parquet(Location.of(cast(str, data)))
+        assert table is not None
+        rows, positions = load(table.take(positions), target, stated, is_batch=True), np.arange(len(marks))
+    drawn = rows.table.iloc[positions].set_axis(marks.index).assign(**marks)
     if out:
-        cells = _cells_for(Path(out), rows, stated.decimal).loc[drawn.index]
-        sampling.write(cells.assign(**drawn[[sampling.STRATUM, sampling.SHARE]]), Path(out))
+        cells = _cells_for(Path(out), rows, stated.decimal).iloc[positions]
+        sampling.write(cells.set_axis(marks.index).assign(**marks), Path(out))
     strata = drawn.groupby(sampling.STRATUM)[sampling.SHARE].agg(rows="size", share="first").to_dict("index")
     notes = predicted.notes + [
         f"{name}: {part['rows']:,} rows, standing for {part['share']:.2%} of the log." for name, part in strata.items()

@@ -41,15 +41,19 @@ class Sources:
     def has_holdout(self) -> bool:
         return self.holdout is not None or self.holdout_since is not None
 
-    def labelled(self, options: Options, config: Config) -> tuple[Dataset, np.ndarray | None]:
-        """All the labelled rows, and the mask of those that are held out."""
+    def labelled(
+        self, options: Options, config: Config, columns: Sequence[str] | None
+    ) -> tuple[Dataset, np.ndarray | None]:
+        """All the labelled rows, and the mask of those that are held out. `columns` are those that models need."""
         if self.holdout is not None and self.holdout_since is not None:
             raise InputError("Give --holdout or --holdout-since, not both.")
         if self.holdout is None:
-            data = options.read(self.data, self.target).require_labels().reserve(config.training_weights)
+            data = options.read(self.data, self.target, columns).require_labels().reserve(config.training_weights)
             return data, None if self.holdout_since is None else since(data, options.time, self.holdout_since)
-        data = load(self.data, self.target, options).require_labels()
-        held = options.mark(load(self.holdout, data.target, options, name="the holdout")).require_labels()
+        data = load(self.data, self.target, options, columns=options.needing(columns)).require_labels()
+        wanted = options.needing([name for name in data.table if name != config.training_weights])
+        held = load(self.holdout, data.target, options, name="the holdout", columns=wanted if data.unread else None)
+        held = options.mark(held).require_labels()
         # Weights and strata are for judging, so only these must be in both files.
         for name in filter(None, (*data.feature_names, options.id, options.group, options.time)):
             if name != config.training_weights:
@@ -62,7 +66,8 @@ class Sources:
         """The rows that the user says the champion learnt from. `columns` are those that it takes."""
         records: list[Record] = []
         if self.trained_on is not None:
-            old = load(self.trained_on, data.target, options, name="trained_on", needs_target=False)
+            wanted = [*columns, *filter(None, (options.id, options.group, options.time))] if columns else None
+            old = load(self.trained_on, data.target, options, name="trained_on", needs_target=False, columns=wanted)
             records.append(_remembered(shaped_like(old, data, columns), columns, options))
         if self.trained_until is not None:
             period = SeenUntil.of(data, options.time, self.trained_until)

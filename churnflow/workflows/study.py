@@ -45,6 +45,7 @@ def study(request: Request) -> StudyResult:
     first.student.encoder(first.rows.take(slice(5000)).x, first.names, None)
 
     with start_run(connect(), "study") as run:
+        run.log_datasets(data.origins, "training")
         with ray_session(request.ray_address):
             results = _run(jobs, shared)
         summary = _summarise(run, pd.concat(results))

@@ -63,6 +63,7 @@ def train(registry: Registry, request: Request) -> TrainResult:
         model = reopened(folder, data, checked, task.predict(node, first.rows.take(checked).x))
         measured = judge(gate, dict.fromkeys(("champion", "candidate"), model.score(gate)), first.options).metrics
         metrics = {name: value for name, value in measured.items() if name.startswith("champion_") or name == "rows"}
+        run.log_datasets(data.origins, "training")
         run.log(metrics, student_params(student))
         version = registry.register(folder, run, {})
         entry = Record(

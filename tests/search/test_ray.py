@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import ipaddress
+import json
 import os
 import re
 import shutil
@@ -14,14 +15,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import mlflow
 import psutil
 import pytest
 import yaml
+from lightgbm import LGBMClassifier
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from churnflow import train
-from tests.helpers import QUICK, ROOT, alias_of, command, customers, strict_json
+from tests.helpers import QUICK, ROOT, alias_of, command, customers, numbers, register, strict_json
 
 TABLE = customers(3000)
 RETRAIN = (
@@ -136,27 +139,38 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(endin
     assert len(finished_students(champion)) == len(set(finished_students(champion))) == 6
 
 
+def on_loopback_only(script, home):
+    """What the script prints, and its standard error."""
+    isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    (home / "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
+    quiet = {"HOME": str(home), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    arguments = [*isolated, sys.executable, ROOT / "tests/search" / script]
+    run = subprocess.run(arguments, env=os.environ | quiet, capture_output=True, text=True, timeout=500)
+    assert run.returncode == 0, run.stderr[-3000:]
+    return json.loads(run.stdout), run.stderr
+
+
 @pytest.mark.skipif(not can_isolate, reason="it needs a network namespace")
 @pytest.mark.slow
 def test_a_two_node_cluster_finishes_a_search_with_one_node_killed(champion, tmp_path):
-    arguments = [
-        "unshare",
-        "--net",
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "sh",
-        sys.executable,
-        ROOT / "tests/search/lose_a_node.py",
-    ]
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
-    quiet = {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    run = subprocess.run(arguments, env=os.environ | quiet, capture_output=True, text=True, timeout=400)
-    assert run.returncode == 0, run.stderr[-3000:]
-    found = strict_json(run.stdout.splitlines()[-1])
+    found, messages = on_loopback_only("lose_a_node.py", tmp_path)
     assert found["killed while training"]
     assert found["with the loss"] == found["without it"]
-    assert "Left out" not in run.stderr
+    assert "Left out" not in messages
+
+
+@pytest.mark.skipif(not can_isolate, reason="it needs a network namespace")
+@pytest.mark.slow
+def test_two_nodes_score_as_one_process_does_with_one_node_killed(store, tmp_path):
+    table, other = numbers(300_000), numbers(3000, seed=1)
+    table.to_parquet("log.parquet", row_group_size=10_000)
+    train("m", table[:3000], "y", config=QUICK)
+    register("m", mlflow.lightgbm, LGBMClassifier(verbose=-1).fit(other.drop(columns="y"), other.y))
+    found, _ = on_loopback_only("score_on_two_nodes.py", tmp_path)
+    assert found["killed"]
+    for alone, on_cluster in (found["every row"], found["histogram"]):
+        assert 2000 < alone["left_out"] < 3000
+        assert on_cluster == pytest.approx(alone, rel=1e-6)
 
 
 @pytest.mark.slow
