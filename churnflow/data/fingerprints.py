@@ -75,11 +75,20 @@ def hash_features(features: Features, names: Sequence[str]) -> np.ndarray:
     return hash_columns(select(features, names), len(features), exact=False)
 
 
+def number_copies(hashes: np.ndarray) -> np.ndarray:
+    """0 for the first row with each hash, 1 for the second, and so on."""
+    # Sorting is many times quicker than grouping, and usually leaves few rows to group.
+    ordered, numbers = np.sort(hashes), np.zeros(len(hashes), dtype=np.intp)
+    rows = np.flatnonzero(pd.Series(hashes).isin(ordered[1:][ordered[1:] == ordered[:-1]]))
+    numbers[rows] = pd.Series(rows).groupby(hashes[rows], sort=False).cumcount()
+    return numbers
+
+
 def spread_copies(hashes: np.ndarray, labels: pd.Series) -> np.ndarray:
     """Give late copies of a much-repeated row hashes of their own.
 
     Copies are numbered within their label, so the result does not depend on the order of rows.
     """
     labelled = mix(hashes ^ _column_bits(labels, exact=True))
-    copy = pd.Series(labelled).groupby(labelled, sort=False).cumcount().to_numpy().astype(np.uint64)
+    copy = number_copies(labelled).astype(np.uint64)
     return np.where(copy < COPIES_KEPT_TOGETHER, hashes, mix(labelled + copy))

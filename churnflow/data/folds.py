@@ -52,10 +52,14 @@ def uniform(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> np.uint64(11)) / 2.0**53
 
 
-def cross_fitted(hashes: np.ndarray, is_new: np.ndarray, count: int) -> Folds:
-    """Rows with the same hash share a fold. One fold holds a third of the new rows."""
+def cross_fitted(hashes: np.ndarray, is_new: np.ndarray, count: int, most: int | None = None) -> Folds:
+    """Rows with the same hash share a fold. One fold holds a third of the new rows, or if fewer about `most`."""
     count, covered = _count_and_cover(count, int(is_new.sum()))
-    drawn = uniform(mix(hashes)) / (covered if count > 1 else 1 / USUAL_FOLDS)
+    covered = covered if count > 1 else 1 / USUAL_FOLDS
+    if most is not None:
+        # The fold's models must still learn from most of what is new.
+        covered = min(most / is_new.sum(), covered)
+    drawn = uniform(mix(hashes)) / covered
     numbers = np.where(is_new & (drawn < 1), (drawn * count).astype(int), -1)
     return _folds(hashes, numbers, [numbers == number for number in range(count)], forward=False)
 

@@ -10,15 +10,13 @@ import numpy as np
 
 from churnflow.data.dataset import Dataset
 from churnflow.data.format_1_rows import Format1Rows
-from churnflow.data.recognition import NEW, KnownRows, Match
+from churnflow.data.recognition import MOST_ROWS_WITH_VIEWS, NEW, KnownRows, Match
 from churnflow.data.times import SeenUntil
 from churnflow.data.views import View
 from churnflow.errors import InputError
 
 FORMAT = 2
 FILE = "churnflow_rows.npz"
-# The views of more rows would outweigh the model. These many still show that old rows came back changed.
-MOST_ROWS_WITH_VIEWS = 250_000
 
 Record = KnownRows | SeenUntil | Format1Rows
 # The tag of each kind of record in the file. Format 1 had only the last kind, and no tags.

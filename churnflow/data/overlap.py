@@ -9,18 +9,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from churnflow.data.fingerprints import COPIES_KEPT_TOGETHER, mix
+from churnflow.data.fingerprints import COPIES_KEPT_TOGETHER, mix, number_copies
 
 # Standard errors. A dozen views are tested, each in four ways.
 _SIGNIFICANT = 3.5
 _RAREST_COUNTS = range(4)
 # Drift alone moves the counts by less.
 _LEAST_FRACTION_BY_COUNTS = 0.1
-
-
-def number_copies(hashes: np.ndarray) -> np.ndarray:
-    """0 for the first row with each hash, 1 for the second, and so on."""
-    return pd.Series(hashes).groupby(hashes, sort=False).cumcount().to_numpy()
 
 
 class Overlap:

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from churnflow.data.dataset import Dataset
-from churnflow.data.fingerprints import mix
-from churnflow.data.overlap import Overlap, number_copies
+from churnflow.data.fingerprints import mix, number_copies
+from churnflow.data.overlap import Overlap
 from churnflow.data.views import View, choose_views, hash_cells, hash_keys, hash_labels, hash_rows, hash_views
 
 # A row's part. One that the model's table did not hold is NEW.
 TRAINING, SELECTION, GATE, NEW = range(4)
 
+# The views of more rows would outweigh the model. These many still show that old rows came back changed.
+MOST_ROWS_WITH_VIEWS = 250_000
+_MANY_ROWS = 1_000_000
 # Up to this chance of a false match, every match is left out: that costs few rows, and no test is needed.
 _LOW_CHANCE = 0.05
 # Up to this one, matches are left out once some are known to be real.
@@ -66,25 +70,36 @@ class KnownRows:
 
     @classmethod
     def of(
-        cls, data: Dataset, parts: np.ndarray, features: Sequence[str], key: str | None, grouped: bool, time: str | None
+        cls,
+        data: Dataset,
+        parts: np.ndarray,
+        features: Sequence[str],
+        key: str | None,
+        grouped: bool,
+        time: str | None,
+        *,
+        in_order: bool,
     ) -> Self:
-        views, labels = choose_views(data, features), hash_labels(data.labels) if data.target else None
-        partial = hash_views(data, features, views).astype(np.uint32)
-        times = hash_cells(data.column(time)).astype(np.uint32) if time else None
-        useful = [_chance(_at_times(hashes, times)) <= _USELESS_CHANCE for hashes in partial]
-        return cls(
+        """Unless they must stay `in_order`, a large table's rows get only the views that would be stored."""
+        known = cls(
             features=tuple(features),
             key=key,
             grouped=grouped,
             time=time,
-            views=tuple(view for view, kept in zip(views, useful, strict=True) if kept),
+            views=(),
             parts=parts.astype(np.uint8),
-            labels=labels,
+            labels=hash_labels(data.labels) if data.target else None,
             exact=hash_rows(data, features),
-            partial=partial[useful],
+            partial=np.empty((0, 0), dtype=np.uint32),
             keys=hash_keys(data.column(key)) if key else None,
-            times=times,
+            times=hash_cells(data.column(time)).astype(np.uint32) if time else None,
         )
+        views = choose_views(data, features)
+        if len(data) > _MANY_ROWS and not in_order:
+            known, data = known.take(order := np.argsort(known.exact)), data.take(order[:MOST_ROWS_WITH_VIEWS])
+        partial = hash_views(data, features, views).astype(np.uint32)
+        useful = [_chance(_at_times(hashes, known.times)) <= _USELESS_CHANCE for hashes in partial]
+        return replace(known, views=tuple(compress(views, useful)), partial=partial[useful])
 
     def take(self, rows: np.ndarray) -> Self:
         """`rows` are positions, those that `partial` covers first."""

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from churnflow.data.dataset import Dataset
-from churnflow.data.fingerprints import mix
-from churnflow.data.overlap import number_copies
+from churnflow.data.fingerprints import mix, number_copies
 from churnflow.data.views import hash_labels, hash_rows
 from churnflow.errors import InputError
 from churnflow.runtime.predictions import Predictions

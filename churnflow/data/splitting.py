@@ -60,9 +60,9 @@ class SplitRecipe(Settings):
             data.label_of(name)
         return spread_copies(hash_features(data.features, self.features), data.labels)
 
-    def remember(self, data: Dataset, parts: np.ndarray) -> KnownRows:
+    def remember(self, data: Dataset, parts: np.ndarray, *, in_order: bool = False) -> KnownRows:
         grouped = self.key is not None and self.key == self.group
-        return KnownRows.of(data, parts, self.features, self.key, grouped, self.time)
+        return KnownRows.of(data, parts, self.features, self.key, grouped, self.time, in_order=in_order)
 
     def __str__(self) -> str:
         if self.time:
@@ -132,18 +132,22 @@ def split(
 
 
 def split_for_refit(
-    data: Dataset, recipe: SplitRecipe, champion: Lineage, count: int, *, unseen: bool = False
+    data: Dataset, recipe: SplitRecipe, champion: Lineage, count: int, *, unseen: bool = False, most: int | None = None
 ) -> Split:
-    """Every row trains, and those that the champion has not seen judge, in at most `count` folds."""
+    """Every row trains, and those that the champion has not seen judge, in at most `count` folds.
+
+    Of a large table, only about the `most` do.
+    """
     match, inherited = _find_seen(data, recipe, champion, unseen, refuse_doubt=True)
     hashes, fractions, is_new = recipe.hashes(data), recipe.shares.fractions, ~match.seen
     if not is_new.any():
         raise InputError(f"No rows are left to judge on among the {len(data):,} rows.{_ALL_SEEN}")
     if recipe.time:
-        folds = forward(times(data, recipe.time), hashes, is_new, count, fractions[1:].sum())
+        fraction = fractions[1:].sum() if most is None else most / len(data)
+        folds = forward(times(data, recipe.time), hashes, is_new, count, fraction)
     else:
         _unskewed(_by_hash(hashes, recipe.shares), fractions, recipe)
-        folds = cross_fitted(hashes, is_new, count)
+        folds = cross_fitted(hashes, is_new, count, most)
     if len(np.unique(folds.groups)) < 2:
         raise InputError(
             f"Splitting {recipe} leaves {len(folds.judging):,} of the {is_new.sum():,} new rows to judge on, with too "
@@ -248,7 +252,7 @@ def _around_holdout(data: Dataset, recipe: SplitRecipe, holdout: np.ndarray, uns
     """Rows that must neither train nor judge get the part -1."""
     parts, others, held = np.full(len(data), TRAINING), np.flatnonzero(~holdout), data.take(np.flatnonzero(holdout))
     parts[holdout] = _selection_or_gate(held, recipe)
-    match, repeated = recipe.remember(data.take(others), parts[others]).find(held, exact_only=unseen)
+    match, repeated = recipe.remember(data.take(others), parts[others], in_order=True).find(held, exact_only=unseen)
     if match.doubt:
         raise InputError(
             f"Some rows of the holdout are in {data.name} too, but which cannot be told, since {match.doubt}. "

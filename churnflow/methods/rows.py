@@ -37,8 +37,8 @@ class Rows:
 
     @classmethod
     def without_teacher(cls, labels: np.ndarray, classes: int, **others: Any) -> "Rows":
-        """For a first model, which has no champion."""
-        return cls(labels, np.full((len(labels), classes), 1 / classes, dtype=np.float32), **others)
+        """For a model that learns from no champion."""
+        return cls(labels, np.broadcast_to(np.float32(1 / classes), (len(labels), classes)), **others)
 
     def __len__(self) -> int:
         return len(self.labels)

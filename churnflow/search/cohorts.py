@@ -106,6 +106,7 @@ class CohortJob:
             data, fold = worker.fetch(self.specs[0].training_set), self.specs[0].fold
             if fold is not None:
                 data = data.for_fold(fold, knows_length=all(spec.length for spec in self.specs))
+            data = data.ready()
             return _train(self.specs, data, replace(worker, report=report))
         except TimeoutError:
             return [TrainingResult(failure=_OUT_OF_TIME)] * self.size

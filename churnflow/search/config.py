@@ -37,6 +37,7 @@ class Config(Settings):
     gain_share: float = Field(default=0.5, ge=0, le=1)
     tolerance: float | None = Field(default=None, ge=0, le=1)
     folds: int | None = Field(default=None, ge=1, le=20)
+    search_rows: int | None = Field(default=None, ge=1_000)
     max_models: int = Field(default=5, ge=1, le=200)
     experts: int | None = Field(default=None, ge=1, le=64)
     helpers: bool = True

@@ -9,6 +9,7 @@ import numpy as np
 from churnflow.errors import InputError, listing
 from churnflow.runtime.values import positions
 from churnflow.search.config import Config
+from churnflow.search.every_row import require_room, untaught_set
 from churnflow.search.selection import Selector
 from churnflow.search.space import Space, default_spaces
 from churnflow.students import Student
@@ -18,6 +19,7 @@ from churnflow.students.training_set import TrainingSet
 
 # The names of the student's own training sets.
 PLAIN, WITH_UNLABELLED, DISTILLED = "plain", "with unlabelled rows", "distilled"
+EVERY_ROW = "every row"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,10 @@ def plan_search(task: Task, student: Student, spaces: Sequence[Space], config: C
         spaces = [space for space in spaces if space.asked or not space.kind.holds_students]
     if student.default_methods and not any(space.asked for space in spaces):
         spaces = default_spaces(student.default_methods)
+    sets = {PLAIN: plain} if task.unlabelled is None else {PLAIN: plain, WITH_UNLABELLED: plain.with_unlabelled(task)}
+    if task.every_row:
+        require_room(task.every_row.rows, plain.encoder, student.name)
+        sets[EVERY_ROW] = untaught_set(task, plain, weights)
     return Search(
         task=task,
         student=student,
@@ -55,15 +61,14 @@ def plan_search(task: Task, student: Student, spaces: Sequence[Space], config: C
         config=config,
         selector=selector,
         class_weights=weights,
-        sets={PLAIN: plain}
-        if task.unlabelled is None
-        else {PLAIN: plain, WITH_UNLABELLED: plain.with_unlabelled(task)},
+        sets=sets,
     )
 
 
 def class_weights(task: Task, student: Student, config: Config) -> np.ndarray | None:
     """The user's, or else those of the student's own recipe."""
-    labels, classes, given = task.training.labels, task.classes, config.class_weights
+    labels = (task.every_row.rows if task.every_row else task.training).labels
+    classes, given = task.classes, config.class_weights
     if given is None:
         return student.class_weights(labels, classes)
     if given == "balanced":

@@ -13,9 +13,11 @@ from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.scorers import Scorer
 from churnflow.runtime.values import take
 from churnflow.search.choosing import Selection, select
+from churnflow.search.cohorts import StudentSpec
+from churnflow.search.every_row import taught_set
 from churnflow.search.folding import OutOfFold, in_one_fold, out_of_fold, realised
 from churnflow.search.golden import minding_golden
-from churnflow.search.planning import Search
+from churnflow.search.planning import EVERY_ROW, WITH_UNLABELLED, Search
 from churnflow.search.runners import Runner
 from churnflow.search.teaching import teacher
 from churnflow.search.training import Students, required
@@ -67,10 +69,19 @@ class _Refits:
 
     def _train(self, stand_ins: Sequence[OutOfFold]) -> None:
         specs = {one.spec.name: replace(one.spec, fold=REFIT, length=one.length) for one in stand_ins}
-        waiting = [spec for name, spec in specs.items() if name not in self.trained]
+        waiting = [self._on_every_row(spec) for name, spec in specs.items() if name not in self.trained]
         results = self.runner(waiting, self.sets) if waiting else {}
         for spec in waiting:
             self.trained[spec.name] = required(results[spec.key], f"The refit of {spec.name} on all the rows failed")
+
+    def _on_every_row(self, spec: StudentSpec) -> StudentSpec:
+        """The ensemble's members keep to the sample, and so do the students that learn from them."""
+        if EVERY_ROW not in self.sets or spec.role != "student" or spec.method.learns_from_ensemble:
+            return spec
+        if (name := f"{EVERY_ROW}, taught") not in self.sets:
+            with_unlabelled = spec.training_set == WITH_UNLABELLED
+            self.sets[name] = taught_set(self.search.task, self.sets[EVERY_ROW], with_unlabelled=with_unlabelled)
+        return replace(spec, training_set=name)
 
 
 def refit(search: Search, selection: Selection, runner: Runner) -> tuple[Selection, Final, Final]:

@@ -11,6 +11,7 @@ from churnflow.runtime.encoders import Inputs, TableEncoder
 from churnflow.search.cohorts import CohortJob, StudentSpec, TrainingResult, WorkerContext
 from churnflow.search.config import Config
 from churnflow.search.devices import local_device
+from churnflow.search.planning import EVERY_ROW
 from churnflow.students.training_set import REFIT, TrainingSet
 
 type Results = dict[str, TrainingResult]
@@ -62,6 +63,7 @@ class OnRay:
     """Needs a Ray session. `on_result` hears of each student as soon as its trial ends.
 
     Tune starts new workers for each round, which takes seconds. So on one machine a small later round trains here.
+    So do students of a large table's every row, which then have all the cores and need no copy of it.
     """
 
     config: Config
@@ -71,15 +73,24 @@ class OnRay:
     references: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
+        from churnflow.search.tuning import is_one_cpu_machine
+
+        here = [spec for spec in specs if spec.training_set.startswith(EVERY_ROW) and is_one_cpu_machine()]
+        others = [spec for spec in specs if spec not in here]
+        if self.references and _is_small(others, sets) and is_one_cpu_machine():
+            here, others = list(specs), []
+        results = self._as_trials(others, sets) if others else {}
+        if here:
+            results |= InProcess(self.config.model_copy(update={"gpus_per_trial": 0}), self.deadline)(here, sets)
+        for spec in here:
+            self.on_result(spec, results[spec.key])
+        return results
+
+    def _as_trials(self, specs: Sequence[StudentSpec], sets: Mapping[str, TrainingSet]) -> Results:
         import ray
 
-        from churnflow.search.tuning import capacity, is_one_cpu_machine, run_jobs
+        from churnflow.search.tuning import capacity, run_jobs
 
-        if self.references and _is_small(specs, sets) and is_one_cpu_machine():
-            found = InProcess(self.config.model_copy(update={"gpus_per_trial": 0}), self.deadline)(specs, sets)
-            for spec in specs:
-                self.on_result(spec, found[spec.key])
-            return found
         groups, cohorts, results = _by_rows(specs, sets), list[tuple[StudentSpec, ...]](), dict[str, TrainingResult]()
         resources = {name: capacity(self.config, sets[name].student.uses_gpu) for name, _ in groups}
         # Cohorts for a GPU go first, or those for the CPU would take the cores that they need beside it.

@@ -16,7 +16,7 @@ from churnflow.runtime.predictions import Predictions, decide, matching_threshol
 from churnflow.runtime.scorers import Scorer
 from churnflow.search.cohorts import StudentSpec, TrainingResult
 from churnflow.search.folding import TowardChampion, in_fold, train_in_folds
-from churnflow.search.planning import DISTILLED, PLAIN, WITH_UNLABELLED, Search
+from churnflow.search.planning import DISTILLED, EVERY_ROW, PLAIN, WITH_UNLABELLED, Search
 from churnflow.search.proposals import first_round
 from churnflow.search.runners import Results, Runner
 from churnflow.search.scoring import Figures
@@ -85,7 +85,8 @@ def train_students(search: Search, runner: Runner) -> Students:
 
     A method that is screened has only one of its settings trained, and that in one fold.
     """
-    task, baseline, folds = search.task, _baseline(search.task.seed), search.task.each_fold
+    task, folds = search.task, search.task.each_fold
+    baseline = replace(_baseline(task.seed), training_set=EVERY_ROW if task.every_row else PLAIN)
     spaces = [space for space in search.spaces if space not in search.screened]
     methods = [proposal.method for proposal in first_round(spaces, search.config, task.seed)]
     specs = student_specs(search, [method for method in methods if not method.learns_from_ensemble])

@@ -24,6 +24,13 @@ class Golden(NamedTuple):
     judges: np.ndarray
 
 
+class EveryRow(NamedTuple):
+    """All the training rows of a large table, without the champion's answers, and their roles in each fold."""
+
+    rows: Rows
+    folds: tuple[Fold, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """With `folds`, `training` is every row and `selection` those of them that judge. Without, the two are apart.
@@ -33,6 +40,7 @@ class Task:
         champion: None for a first model.
         champion_gives_scores: Without them, `Rows.teacher` holds its labels, one-hot.
         threshold: The champion's, for the second of two classes, where it is known and is not 0.5.
+        every_row: Set where `training` is only a sample.
     """
 
     classes: tuple[Any, ...]
@@ -47,6 +55,7 @@ class Task:
     privacy: Privacy | None = None
     folds: Folds | None = None
     golden: Golden | None = None
+    every_row: EveryRow | None = None
 
     @property
     def each_fold(self) -> tuple[Fold, ...]:

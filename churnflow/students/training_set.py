@@ -29,6 +29,7 @@ class TrainingSet:
         champion: The champion, where it reads the same encoding.
         folds: The task's. A student then trains on the set that `for_fold` gives.
         scored: The encoded rows to predict after training, if they are not the validation rows.
+        is_encoded: False leaves the training rows as they are until a student trains, which spares a copy of them.
     """
 
     student: Student
@@ -41,6 +42,7 @@ class TrainingSet:
     champion: Scorer | None = None
     folds: tuple[Fold, ...] = ()
     scored: Any = None
+    is_encoded: bool = True
 
     @classmethod
     def of(
@@ -54,8 +56,7 @@ class TrainingSet:
         same_rows = isinstance(champion, Single) and champion.encoder == encoder and champion.classes == task.classes
 
         def encoded(rows: Rows) -> Rows:
-            weights = rows.weights if class_weights is None else rows.weights * class_weights[rows.labels]
-            return replace(rows, x=encode(encoder, rows.x), weights=weights)
+            return replace(weighted(rows, class_weights), x=encode(encoder, rows.x))
 
         training = encoded(task.training)
         start = student.start(champion, encoder, task.classes) if champion and may_start else None
@@ -78,13 +79,15 @@ class TrainingSet:
         roles, held = (
             (np.where(roles == UNUSED, TRAINS, roles), fold.held[:0]) if number == REFIT else (roles, fold.held)
         )
-        return replace(
-            self,
-            training=self.training.take(np.flatnonzero(roles == TRAINS)),
-            validation=self.training.take(np.flatnonzero(roles == STOPS)),
-            scored=take(self.validation.x, held),
-            folds=(),
-        )
+        training, validation = (self.training.take(np.flatnonzero(roles == role)) for role in (TRAINS, STOPS))
+        validation = validation if self.is_encoded else self._encoded(validation)
+        return replace(self, training=training, validation=validation, scored=take(self.validation.x, held), folds=())
+
+    def ready(self) -> Self:
+        return self if self.is_encoded else replace(self, training=self._encoded(self.training), is_encoded=True)
+
+    def _encoded(self, rows: Rows) -> Rows:
+        return replace(rows, x=encode(self.encoder, rows.x))
 
     def with_unlabelled(self, task: Task) -> Self:
         assert task.unlabelled is not None
@@ -93,9 +96,14 @@ class TrainingSet:
         folds = (np.pad(fold.roles, (0, len(task.unlabelled)), constant_values=TRAINS) for fold in self.folds)
         return replace(
             self,
-            training=replace(rows, x=encode(self.encoder, rows.x)),
+            training=self._encoded(rows),
             folds=tuple(map(Fold.with_roles, self.folds, folds)),
+            is_encoded=True,
         )
+
+
+def weighted(rows: Rows, class_weights: np.ndarray | None) -> Rows:
+    return rows if class_weights is None else replace(rows, weights=rows.weights * class_weights[rows.labels])
 
 
 def encode(encoder: Encoder, features: Features) -> Any:

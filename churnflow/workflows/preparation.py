@@ -1,7 +1,7 @@
 """The first stage: check the rows, split them, and ask the champion about them. It refuses whatever it can."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from churnflow.data.columns import is_table
 from churnflow.data.dataset import Dataset, classes_of
 from churnflow.data.fingerprints import hash_features
 from churnflow.data.folds import USUAL_FOLDS
+from churnflow.data.large import sample_for_search, search_rows
 from churnflow.data.splitting import Split, SplitRecipe, split, split_for_judging, split_for_refit
 from churnflow.data.times import times
 from churnflow.errors import InputError, listing
@@ -30,7 +31,7 @@ from churnflow.promotion.policy import Policy
 from churnflow.runtime.predictions import Predictions
 from churnflow.runtime.values import Features, take
 from churnflow.students.choosing import Chosen, choose
-from churnflow.students.task import Golden, Task
+from churnflow.students.task import EveryRow, Golden, Task
 from churnflow.workflows import checking, rows
 from churnflow.workflows.opening import Opened, open_models
 from churnflow.workflows.request import Request
@@ -40,14 +41,14 @@ _THRESHOLD_ROWS = 20_000
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared(Opened):
-    """The same, and all that follows from it. `predictions` are the champion's, for every row.
+    """The same, and all that follows from it. `predictions` are the champion's.
 
     `student` is set if it was chosen before a slow champion was scored.
     """
 
     recipe: SplitRecipe
     split: Split
-    predictions: Predictions
+    predictions: rows.ChampionAnswers
     golden: Dataset | None
     student: Chosen | None
     task: Task
@@ -73,7 +74,10 @@ def prepare(
     opened = open_models(loaded, candidate, request, threshold)
     champion, data = opened.champion, opened.data
     recipe = rows.split_recipe(loaded.card, opened.names, opened.options, request.config)
-    parts, split_notes = _checked_split(opened, recipe, request)
+    size = search_rows(data.labels, request.config.search_rows) if candidate is None else None
+    size = size if size and is_table(opened.cast.features, opened.names) else None
+    parts, split_notes = _checked_split(opened, recipe, request, size)
+    searched = _searched(data, parts, size)
 
     # Scoring can take minutes, so whatever needs no scores is refused first.
     golden = read_golden(request.sources.golden, data, opened.options)
@@ -81,18 +85,26 @@ def prepare(
     is_early = candidate is None and bool(champion.classes) and is_slow_on(loaded, data.features)
     student = choose_student(opened, request, classes_of(data.labels, champion.classes)) if is_early else None
 
-    predictions = champion.predict(opened.cast.features)
-    options = rows.check_labels(data, opened.options, predictions)
-    judge(data.take(parts.gate), dict.fromkeys(ROLES, predictions.take(parts.gate)), options)
+    scored = (
+        np.arange(len(data))
+        if size is None
+        else reduce(np.union1d, (parts.training[searched], parts.selection, parts.gate))
+    )
+    predictions = champion.predict(opened.cast.features if size is None else take(opened.cast.features, scored))
+    answers = rows.ChampionAnswers(scored, predictions)
+    options = rows.check_labels(data, opened.options, answers)
+    judge(data.take(parts.gate), dict.fromkeys(ROLES, answers.take(parts.gate)), options)
     known = champion.classes or tuple(sorted(predictions.classes))
     classes = classes_of(data.labels, classes_of(opened.candidate.classes, known) if opened.candidate else known)
     operating, threshold_notes = _threshold(champion, predictions, classes, options)
-    predictions = predictions.over(classes)
-    task = replace(_task(opened, parts, predictions, operating, request), unlabelled=unlabelled)
+    answers = answers._replace(predictions=predictions.over(classes))
+    task = replace(_task(opened, parts, searched, answers, operating, request), unlabelled=unlabelled)
     if golden:
         task = replace(task, golden=_golden(opened, golden, parts, classes))
 
     notes = [*opened.notes, *split_notes, *threshold_notes]
+    if task.every_row:
+        notes.append(f"The search trains on {len(searched):,} of the rows, and the baseline on all of them.")
     for line in (f"Split {recipe}: {parts}.", *notes):
         note(line)
     interface = _interface(opened, task, request, has_new_classes=len(classes) > len(known))
@@ -102,7 +114,7 @@ def prepare(
         "golden": golden,
         "student": student,
     }
-    return Prepared(**inherited, recipe=recipe, split=parts, predictions=predictions, task=task, interface=interface)
+    return Prepared(**inherited, recipe=recipe, split=parts, predictions=answers, task=task, interface=interface)
 
 
 def choose_student(opened: Opened, request: Request, classes: tuple[Any, ...]) -> Chosen:
@@ -130,15 +142,16 @@ def _unlabelled(opened: Opened, request: Request) -> Features | None:
     return checking.unlabelled_rows(source, opened.champion, opened.data, opened.names, opened.options)
 
 
-def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request) -> tuple[Split, list[str]]:
-    """The split, and notes on it and on the columns that have changed."""
+def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request, size: int | None) -> tuple[Split, list[str]]:
+    """The split, and notes on it and on the columns that have changed. `size` is set for a large table."""
     champion, candidate, data, options = opened.champion, opened.candidate, opened.data, opened.options
     second_file = None if request.sources.holdout is None else opened.holdout
     changes = checking.changes_in_files(champion, opened.cast, second_file, options, whole=candidate is None)
     if request.refit:
-        # Each fold trains every student again, which for images and text would take too long.
-        count = request.config.folds or (USUAL_FOLDS if is_table(opened.cast.features, opened.names) else 1)
-        parts = split_for_refit(data, recipe, champion.loaded.lineage, count, unseen=options.unseen)
+        # Each fold trains every student again, which for images, text or a large table would take too long.
+        is_quick = size is None and is_table(opened.cast.features, opened.names)
+        count = request.config.folds or (USUAL_FOLDS if is_quick else 1)
+        parts = split_for_refit(data, recipe, champion.loaded.lineage, count, unseen=options.unseen, most=size)
     elif candidate is None:
         parts = split(data, recipe, champion.loaded.lineage, opened.holdout, unseen=options.unseen)
     else:
@@ -156,6 +169,14 @@ def _checked_split(opened: Opened, recipe: SplitRecipe, request: Request) -> tup
         who = "a model" if candidate else "the champion"
         notes.append(f"Left {parts.left_out:,} rows out of the judging, because {who} has seen them.")
     return parts, notes + ([] if candidate else _nothing_new(parts, champion, request))
+
+
+def _searched(data: Dataset, parts: Split, size: int | None) -> np.ndarray:
+    """The positions among the training rows of those that the search trains on."""
+    if size is None:
+        return np.arange(len(parts.training))
+    judges = np.isin(parts.training, parts.gate)
+    return sample_for_search(factorize(data.labels, "labels").labels[parts.training], size, judges)
 
 
 def _nothing_new(parts: Split, champion: Model, request: Request) -> list[str]:
@@ -183,22 +204,34 @@ def _threshold(
     return threshold, [words]
 
 
-def _task(opened: Opened, parts: Split, predictions: Predictions, threshold: float | None, request: Request) -> Task:
-    data, options, card = opened.data, opened.options, opened.champion.loaded.card
+def _task(
+    opened: Opened,
+    parts: Split,
+    searched: np.ndarray,
+    answers: rows.ChampionAnswers,
+    threshold: float | None,
+    request: Request,
+) -> Task:
+    data, options, card, predictions = opened.data, opened.options, opened.champion.loaded.card, answers.predictions
     moments = times(data, options.time) if options.time else None
-    every = rows.as_rows(opened.cast, predictions.classes, request.config, predictions, moments, parts)
+    every = rows.as_rows(opened.cast, predictions.classes, request.config, moments, parts)
     rows.require_two_classes(data, every.labels[parts.selection if opened.candidate else parts.training])
+    folds, every_row = parts.folds, None
+    if len(searched) < len(parts.training):
+        every_row = EveryRow(every, folds.each) if folds else EveryRow(every.take(parts.training), ())
+        folds = folds and replace(folds, each=tuple(fold.with_roles(fold.roles[searched]) for fold in folds.each))
     return Task(
         classes=predictions.classes,
         names=opened.names,
-        training=every.take(parts.training),
-        selection=every.take(parts.selection),
+        training=answers.teaching(every, parts.training[searched]),
+        selection=answers.teaching(every, parts.selection),
         seed=rows.seed_for(request.seed, card.generation + 1 if card else 1),
         champion=opened.champion.node(predictions.classes),
         champion_gives_scores=predictions.probabilities is not None,
         threshold=threshold,
         privacy=options.privacy,
-        folds=parts.folds,
+        folds=folds,
+        every_row=every_row,
     )
 
 

@@ -1,8 +1,8 @@
 """From a dataset and its split to the rows of a task, for `train`, `retrain` and `study` alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,20 @@ class FirstRows:
     classes: tuple[Any, ...]
     student: Student
     options: Options
+
+
+class ChampionAnswers(NamedTuple):
+    """Its predictions for the rows at these sorted positions: all, or of a large table those that the search needs."""
+
+    positions: np.ndarray
+    predictions: Predictions
+
+    def take(self, rows: np.ndarray) -> Predictions:
+        return self.predictions.take(np.searchsorted(self.positions, rows))
+
+    def teaching(self, every: Rows, rows: np.ndarray) -> Rows:
+        found = self.take(rows)
+        return replace(every.take(rows), teacher=found.soft.astype(np.float32, copy=False), served=found.labels)
 
 
 def without_champion(request: Request) -> FirstRows:
@@ -94,12 +108,13 @@ def _has_case_twins(column: pd.Series) -> bool:
     return len({key.casefold() for key in keys}) < len(keys)
 
 
-def check_labels(data: Dataset, options: Options, champion: Predictions | None = None) -> Options:
+def check_labels(data: Dataset, options: Options, champion: ChampionAnswers | None = None) -> Options:
     """Refuse stray labels. The options that come back spare parts of these rows a second check, on fewer counts."""
     if data.target not in options.accepted(data):
         truth = factorize(data.labels, "labels")
-        strays.check_labels(truth, champion.classes if champion else ())
-        strays.check_coding(truth, {"champion": champion} if champion else {})
+        strays.check_labels(truth, champion.predictions.classes if champion else ())
+        if champion:
+            strays.check_coding(truth.take(champion.positions), {"champion": champion.predictions})
     return options.model_copy(update={"accept": (*options.accept, data.target)})
 
 
@@ -126,16 +141,13 @@ def as_rows(
     data: Dataset,
     classes: Sequence[Any],
     config: Config,
-    champion: Predictions | None = None,
     times: np.ndarray | None = None,
     parts: Split | None = None,
 ) -> Rows:
-    """All of the data's rows. With `parts`, only the training rows must have training weights."""
+    """All of the data's rows, with no teacher yet. With `parts`, only the training rows must have weights."""
     labels = factorize(data.labels, "labels").over(classes).labels.astype(np.intp)
     others: dict[str, Any] = {"x": data.features, "times": times, "weights": _training_weights(data, config, parts)}
-    if champion is None:
-        return Rows.without_teacher(labels, len(classes), **others)
-    return Rows(labels, champion.soft.astype(np.float32, copy=False), champion.labels, **others)
+    return Rows.without_teacher(labels, len(classes), **others)
 
 
 def _training_weights(data: Dataset, config: Config, parts: Split | None) -> np.ndarray | float:

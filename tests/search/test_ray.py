@@ -140,14 +140,14 @@ def test_a_stopped_driver_leaves_no_process_and_resumes_with_no_duplicates(endin
 
 
 def on_loopback_only(script, home):
-    """What the script prints, and its standard error."""
+    """The JSON that the script prints, and its standard error."""
     isolated = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     (home / "ray_bootstrap_config.yaml").write_text("cluster_name: local\nprovider:\n  type: local\n")
     quiet = {"HOME": str(home), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     arguments = [*isolated, sys.executable, ROOT / "tests/search" / script]
     run = subprocess.run(arguments, env=os.environ | quiet, capture_output=True, text=True, timeout=500)
     assert run.returncode == 0, run.stderr[-3000:]
-    return json.loads(run.stdout), run.stderr
+    return json.loads(next(line for line in run.stdout.splitlines() if line.startswith("{"))), run.stderr
 
 
 @pytest.mark.skipif(not can_isolate, reason="it needs a network namespace")
