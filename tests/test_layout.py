@@ -3,7 +3,11 @@
 import ast
 import subprocess
 import sys
-from importlib.metadata import entry_points
+import tomllib
+from importlib.metadata import entry_points, packages_distributions
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from churnflow.runtime import archive
 from tests.helpers import ROOT
@@ -20,6 +24,18 @@ def test_only_adapters_test_for_a_flavor_or_its_library():
         constants = (part for node in tests for part in ast.walk(node) if isinstance(part, ast.Constant))
         found += [f"{file.name}:{part.lineno}" for part in constants if part.value in names]
     assert found == []
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = [line for name, lines in project["optional-dependencies"].items() if name != "test" for line in lines]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"] + extras}
+    nodes = [node for file in (ROOT / "churnflow").rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
+    modules = {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
+    modules |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
+    libraries = {name.partition(".")[0] for name in modules} - sys.stdlib_module_names - {"churnflow"}
+    providers = packages_distributions()
+    assert [name for name in libraries if declared.isdisjoint(map(canonicalize_name, providers[name]))] == []
 
 
 def test_trials_load_no_mlflow():

@@ -14,15 +14,23 @@ from churnflow.runtime.values import Features, as_keys, as_numbers, is_nested, i
 
 # Copies of one row stay together up to this many. Further ones count as rows of their own.
 COPIES_KEPT_TOGETHER = 32
+_BLOCK_ROWS = 32_768
+
+
+def blocks(rows: int) -> list[slice]:
+    """Hashing takes a dozen passes, which are several times quicker on rows that stay in the CPU's cache."""
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
 
 
 def mix(values: np.ndarray) -> np.ndarray:
     """The SplitMix64 finaliser."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values ^= values >> np.uint64(shift)
-        values *= np.uint64(factor)
-    return values ^ (values >> np.uint64(31))
+    for part in (values[block] for block in blocks(len(values))):
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            part ^= part >> np.uint64(shift)
+            part *= np.uint64(factor)
+        part ^= part >> np.uint64(31)
+    return values
 
 
 def number_bits(numbers: np.ndarray) -> np.ndarray:
@@ -33,8 +41,6 @@ def number_bits(numbers: np.ndarray) -> np.ndarray:
 
 
 def _column_bits(column: pd.Series, exact: bool) -> np.ndarray:
-    if column.dtype.kind in "biufM" and not exact:
-        return number_bits(as_numbers(column))
     if is_nested(column):
         return _digests([_as_text(value) for value in column])
     codes, keys = as_keys(column)
@@ -62,7 +68,10 @@ def hash_columns(columns: Sequence[pd.Series], rows: int, *, exact: bool) -> np.
     """`exact` tells every distinct value apart, as ids need. Otherwise near-equal numbers agree."""
     hashes = np.zeros(rows, dtype=np.uint64)
     for column in columns:
-        hashes = mix(hashes ^ _column_bits(column, exact))
+        is_number = column.dtype.kind in "biufM" and not exact
+        values = as_numbers(column) if is_number else _column_bits(column, exact)
+        for block in blocks(rows):
+            hashes[block] = mix(hashes[block] ^ (number_bits(values[block]) if is_number else values[block]))
     return hashes
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from churnflow.data.dataset import Dataset
-from churnflow.data.fingerprints import hash_features, mix, number_bits
+from churnflow.data.fingerprints import blocks, hash_features, mix, number_bits
 from churnflow.runtime.values import as_keys, as_numbers, parse_numbers
 
 _DECIMALS = 4, 3, 2, 1, 0
@@ -39,10 +39,10 @@ class _Cells:
         self.numbers = numbers[codes]
         self.text = np.where(np.isnan(numbers) & (text != ""), pd.util.hash_array(text, categorize=False), 0)[codes]
 
-    def hashes(self, decimals: int | None = None) -> np.ndarray:
+    def hashes(self, decimals: int | None = None, rows: slice = slice(None)) -> np.ndarray:
         with np.errstate(over="ignore"):
-            bits = number_bits(self.numbers if decimals is None else self.numbers.round(decimals))
-        return bits if self.text is None else bits ^ self.text
+            bits = number_bits(self.numbers[rows] if decimals is None else self.numbers[rows].round(decimals))
+        return bits if self.text is None else bits ^ self.text[rows]
 
 
 def hash_cells(column: pd.Series) -> np.ndarray:
@@ -85,12 +85,16 @@ def hash_views(data: Dataset, names: Sequence[str], views: Sequence[View]) -> np
     sums = np.zeros((len(views), len(data)), dtype=np.uint64)
     members = [set(view.columns) for view in views]
     for position in sorted(set().union(*members)):
-        cells, hashed = _Cells(_column(data, names, position)), dict[int | None, np.ndarray]()
-        for view, columns, total in zip(views, members, sums, strict=True):
-            if position in columns:
-                if view.decimals not in hashed:
-                    hashed[view.decimals] = mix(cells.hashes(view.decimals) + np.uint64(position << 32))
-                total += hashed[view.decimals]
+        cells = _Cells(_column(data, names, position))
+        own = [
+            (view.decimals, total)
+            for view, columns, total in zip(views, members, sums, strict=True)
+            if position in columns
+        ]
+        for block in blocks(len(data)):
+            hashed = {places: mix(cells.hashes(places, block) + np.uint64(position << 32)) for places in dict(own)}
+            for places, total in own:
+                total[block] += hashed[places]
     return sums
 
 

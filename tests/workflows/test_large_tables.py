@@ -40,7 +40,7 @@ def test_only_the_baseline_and_the_winner_learn_every_row(time, trained):
     assert 2700 < judging < 3300
     assert (trained["baseline", 0], trained["baseline", -1], trained[winner, -1]) == (20_000 - judging, 20_000, 20_000)
     assert 2700 < trained[winner, 0] < 3300
-    assert (len(trained), winner.split()[0]) == (5, "distillation")
+    assert (sum(fold == -1 for _, fold in trained), winner.split()[0]) == (2, "distillation")
 
 
 def test_a_guard_is_judged_again_and_then_retrained(store, ray_running, monkeypatch):
