@@ -37,7 +37,7 @@ class Search:
     @cached_property
     def screened(self) -> list[Space]:
         """The default methods that must show promise in one fold before their whole grid trains in all."""
-        if len(self.task.each_fold) < 2 or self.config.search != "grid":
+        if len(self.task.each_fold) < (1 if self.task.every_row else 2) or self.config.search != "grid":
             return []
         trains = (space for space in self.spaces if space.kind.trains and not space.kind.learns_from_ensemble)
         return [space for space in trains if space.has_choices and not space.asked]

@@ -6,6 +6,8 @@ The ensemble judges them, not the fold's labels, so those rows can still judge t
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from churnflow.runtime.nodes import Mixture, Node, Pool
 from churnflow.runtime.predictions import decide
 from churnflow.search.choosing import allowed_candidates, fit_ensemble
@@ -28,7 +30,9 @@ def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
     if not search.screened:
         return students, []
     selector, folds = search.selector, search.task.each_fold
-    others = selector.without(held := folds[-1].held)
+    # Half of a single fold stands for it, so that the other half can weigh the ensemble.
+    part = slice(None) if len(folds) > 1 else np.flatnonzero(selector.groups)
+    others = selector.without(held := folds[-1].held[part])
     ensemble, own = fit_ensemble(students, others), selector.only(held)
     assert ensemble is not None
     predict = students.predict.only(held)
@@ -43,7 +47,7 @@ def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
         (spec,) = student_specs(search, [space.probe])
         if (scores := students.probes[in_fold(spec, len(folds) - 1, students.sets).key].probabilities) is None:
             continue
-        answers[number] = decide(selector.classes, scores, students.threshold)
+        answers[number] = decide(selector.classes, scores[part], students.threshold)
         gain, bad_churn = expect(answers[number])
         if not any(more >= gain and bad * gain <= _CLEARLY_FEWER * bad_churn * more for more, bad in rivals):
             worth[number] = gain - _PRICE_OF_BAD_CHURN * bad_churn
