@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: demo test test-slow lint gpu-check ui
+.PHONY: demo test test-slow test-oldest lint gpu-check ui
 
 demo: .venv/.installed
 	$(BIN)/mlflow run . -e demo --env-manager local
@@ -14,6 +14,11 @@ test: .venv/.installed-for-tests
 
 test-slow: .venv/.installed-for-tests
 	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+
+# Both sets of tests, on the oldest release of each library that pyproject.toml allows.
+test-oldest:
+	.ci/oldest .venv/oldest
+	PATH="$(CURDIR)/.venv/oldest/bin:$$PATH" pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .

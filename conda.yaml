@@ -7,8 +7,8 @@ dependencies:
   - python=3.14
   - pip
   - pip:
-      - mlflow>=3.8.1,<4
-      - ray[data,tune]>=2.55,<2.62
+      - mlflow>=3.11.1,<4
+      - ray[data,tune]>=2.56,<2.62
       - torch>=2.9.1
       - torchvision>=0.24.1
       - cloudpickle>=3.1.2

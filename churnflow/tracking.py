@@ -79,7 +79,7 @@ def download(uri: str, folder: str) -> str | None:
     try:
         with environment({"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}):
             return download_artifacts(uri, dst_path=folder)
-    except (MlflowException, OSError):
+    except Exception:  # Each kind of artifact store raises its own.
         return None
 
 

@@ -75,7 +75,7 @@ def read(location: Location, dialect: Dialect, columns: Collection[str] | None =
 
 
 def _kind(file: str) -> str | None:
-    endings = (ending.lower() for ending in PurePosixPath(file).suffixes[-2:])
+    endings = (ending.lower() for ending in reversed(PurePosixPath(file).suffixes[-2:]))
     return next((_KINDS[ending] for ending in endings if ending in _KINDS), None)
 
 

@@ -47,12 +47,10 @@ class Answering:
     @property
     def edges(self) -> list[float]:
         """The scores at which some decision changes."""
-        options = self.options
-        thresholds = (
-            options.champion_threshold,
-            options.candidate_threshold,
-            *(m.threshold for m in self.models.values()),
-        )
+        options, of_models = self.options, [model.threshold for model in self.models.values()]
+        # A model's is on the second class's score, and may be put on a column of the first's.
+        of_models += [1 - value for value in of_models if value is not None]
+        thresholds = options.champion_threshold, options.candidate_threshold, *of_models
         return sorted({0.5, *options.cutoffs, *(value for value in thresholds if value is not None)})
 
 

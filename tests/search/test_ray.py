@@ -39,6 +39,14 @@ RETRAIN = (
     "config.yaml",
     "--json",
 )
+COMPARE = (
+    "compare",
+    "--data=log.parquet",
+    "--champion-column=y",
+    "--candidate-column=y",
+    "--ray-address=local",
+    "--json",
+)
 # A network of its own, whose default route leads nowhere: Ray sees an outside world, and cannot reach one.
 ISOLATED = (
     "ip link set lo up && ip link add near type veth peer name far && ip addr add 192.0.2.2/24 dev near && "
@@ -58,13 +66,16 @@ def champion(store):
 
 
 @pytest.mark.skipif(not (can_isolate and shutil.which("strace")), reason="it needs strace and a network namespace")
-def test_ray_binds_loopback_contacts_nothing_and_leaves_the_home_alone(champion, tmp_path):
+@pytest.mark.parametrize("job", [RETRAIN, pytest.param(COMPARE, marks=pytest.mark.slow)], ids=["tune", "data"])
+def test_ray_binds_loopback_contacts_nothing_and_leaves_the_home_alone(job, champion, tmp_path):
+    numbers(600_000).to_parquet("log.parquet", row_group_size=100_000)
     (home := tmp_path / "home").mkdir()
     trace = ["strace", "-f", "--seccomp-bpf", "-qq", "-o", "calls", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "MLFLOW_DISABLE"))}
-    arguments = ["unshare", "--net", "sh", "-c", ISOLATED, "sh", *trace, sys.executable, "-m", "churnflow", *RETRAIN]
+    arguments = ["unshare", "--net", "sh", "-c", ISOLATED, "sh", *trace, sys.executable, "-m", "churnflow", *job]
     run = subprocess.run(arguments, env=environment | {"HOME": str(home)}, capture_output=True, text=True, timeout=300)
-    assert strict_json(run.stdout)["candidate_version"] == 2, run.stderr
+    assert run.returncode == 0, run.stderr
+    assert strict_json(run.stdout)["metrics"]["rows"] > 0
     calls = Path("calls").read_text()
     addresses = [
         ipaddress.ip_address(text) for text in re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls)

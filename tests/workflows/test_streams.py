@@ -80,6 +80,11 @@ def test_counts_are_exact_and_figures_of_scores_close(options, streaming):
         assert 1 < (high - low) / (whole.metrics[f"{name}_upper"] - whole.metrics[f"{name}_lower"]) < 10
 
 
+def test_a_small_table_needs_no_cluster(store):
+    log(2000)
+    assert compare("log.parquet", "y", **COLUMNS, ray_address="ray://refused").metrics["rows"] == 2000
+
+
 def test_tied_scores_and_groups(streaming):
     log().round(1).to_parquet("log.parquet", row_group_size=9000)
     whole, grouped = (compare("log.parquet", "y", **COLUMNS, group=group).metrics for group in (None, "user"))
