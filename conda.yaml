@@ -7,10 +7,10 @@ dependencies:
   - python=3.14
   - pip
   - pip:
-      - mlflow>=3.11.1,<4
-      - ray[data,tune]>=2.56,<2.62
-      - torch>=2.9.1
-      - torchvision>=0.24.1
+      - mlflow>=3.19,<4
+      - ray[data,tune]>=2.61,<2.62
+      - torch>=2.14
+      - torchvision>=0.29
       - cloudpickle>=3.1.2
       - duckdb>=1.4.2
       - filelock>=3.20
@@ -24,12 +24,12 @@ dependencies:
       - pandas>=2.3.3
       - pillow>=11.3
       - psutil>=7
-      - pyarrow>=22
+      - pyarrow>=23
       - pydantic>=2.12
       - pyyaml>=6.0.3
       - requests>=2.32.4
       - rich>=14
-      - scikit-learn>=1.7.2
+      - scikit-learn>=1.9
       - scipy>=1.16.1
       - skops>=0.13
       - sqlalchemy>=2.0.44
