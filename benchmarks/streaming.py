@@ -20,12 +20,14 @@ NOISES = {"champion": 1.0, "candidate": 0.8, "baseline": 0.9}
 COUNTS = """
 SELECT count(*) AS rows, count_if(old <> y AND new = y) AS wins, count_if(old = y AND new <> y) AS losses,
     avg((old <> plain)::INT) AS baseline_churn
-FROM (SELECT y = 1 AS y, champion >= 0.5 AS old, candidate >= 0.5 AS new, baseline >= 0.5 AS plain FROM 'log/*/*')
+FROM (SELECT y = 1 AS y, champion >= 0.5 AS old, candidate >= 0.5 AS new, baseline >= 0.5 AS plain
+    FROM 'log/*/*.parquet')
 """
 ROC_AREA = """
 SELECT sum(hits * (below - others / 2)) / sum(hits) / sum(others) FROM (
     SELECT *, sum(others) OVER (ORDER BY score) AS below
-    FROM (SELECT {role} AS score, sum(y)::DOUBLE AS hits, sum(1 - y)::DOUBLE AS others FROM 'log/*/*' GROUP BY 1))
+    FROM (SELECT {role} AS score, sum(y)::DOUBLE AS hits, sum(1 - y)::DOUBLE AS others
+        FROM 'log/*/*.parquet' GROUP BY 1))
 """
 
 
@@ -43,7 +45,7 @@ def from_every_row():
     """In SQL, which is the quickest way that a user has to these few figures. It gives no intervals."""
     began, found = time.perf_counter(), duckdb.sql(COUNTS).df().iloc[0].to_dict()
     found |= {f"{role}_roc_auc": duckdb.sql(ROC_AREA.format(role=role)).fetchone()[0] for role in NOISES}
-    found["score_shift"] = duckdb.sql("SELECT avg(abs(candidate - champion)) FROM 'log/*/*'").fetchone()[0]
+    found["score_shift"] = duckdb.sql("SELECT avg(abs(candidate - champion)) FROM 'log/*/*.parquet'").fetchone()[0]
     found["roc_auc_change"] = found["candidate_roc_auc"] - found["champion_roc_auc"]
     return found, time.perf_counter() - began
 

@@ -93,8 +93,8 @@ class Record:
     def parse(cls, content: dict[str, Any]) -> "Record":
         require_known_format(content)
         threshold = content.get("threshold") and StoredThreshold(*content["threshold"])
-        content = {"who": "unknown"} | content
-        return cls(**content | {"threshold": threshold, "format": FORMAT})
+        values: dict[str, Any] = {"who": "unknown", **content, "threshold": threshold, "format": FORMAT}
+        return cls(**values)
 
 
 def require_known_format(content: dict[str, Any]) -> None:

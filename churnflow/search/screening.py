@@ -31,7 +31,7 @@ def screen(search: Search, students: Students) -> tuple[Students, list[Space]]:
         return students, []
     selector, folds = search.selector, search.task.each_fold
     # Half of a single fold stands for it, so that the other half can weigh the ensemble.
-    part = slice(None) if len(folds) > 1 else np.flatnonzero(selector.groups)
+    part = slice(None) if len(folds) > 1 else np.flatnonzero(selector.groups == 1)
     others = selector.without(held := folds[-1].held[part])
     ensemble, own = fit_ensemble(students, others), selector.only(held)
     assert ensemble is not None
