@@ -44,8 +44,8 @@ def write(rows):
 def from_every_row():
     """In SQL, which is the quickest way that a user has to these few figures. It gives no intervals."""
     began, found = time.perf_counter(), duckdb.sql(COUNTS).df().iloc[0].to_dict()
-    found |= {f"{role}_roc_auc": duckdb.sql(ROC_AREA.format(role=role)).fetchone()[0] for role in NOISES}
-    found["score_shift"] = duckdb.sql("SELECT avg(abs(candidate - champion)) FROM 'log/*/*.parquet'").fetchone()[0]
+    found |= {f"{role}_roc_auc": duckdb.sql(ROC_AREA.format(role=role)).fetchall()[0][0] for role in NOISES}
+    found["score_shift"] = duckdb.sql("SELECT avg(abs(candidate - champion)) FROM 'log/*/*.parquet'").fetchall()[0][0]
     found["roc_auc_change"] = found["candidate_roc_auc"] - found["champion_roc_auc"]
     return found, time.perf_counter() - began
 
