@@ -20,7 +20,8 @@ def require_usable(registry: Registry) -> None:
             registry.create()
         need = f"set {len(LATEST_TAGS) + 1} tags on the model"
         with locked(client, name) as still_held:
-            free = [key for key in LATEST_TAGS if not registry.get().tags.get(key)]
+            tags = registry.get().tags
+            free = [key for key in LATEST_TAGS if not tags.get(key)]
             try:
                 for key in free:
                     still_held()
